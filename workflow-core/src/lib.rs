@@ -61,23 +61,24 @@ pub mod graph;
 mod scheduler;
 mod step;
 pub mod store;
+mod sync;
 pub mod testing;
 
 pub use driver::{
-    AnswerError, AnyRun, AnyRunner, Events, History, HistoryEntry, Prune, Recovered, Run, RunHandle,
-    RunOptions, Runner, SendError, Snapshot, Stepper, Workflow,
+    AnswerError, AnyRun, AnyRunner, Events, History, HistoryEntry, Prune, Recovered, RefusedRun, Run,
+    RunHandle, RunOptions, Runner, SendError, Snapshot, Stepper, Workflow,
 };
 pub use scheduler::{
-    ChildRef, Closed, EventNote, ItemKind, OpenQuestion, Outcome, PendingCall, QuestionId, RunError, Source,
-    StreamItem,
+    ChildRef, CloseReason, EventSummary, ItemKind, OpenQuestion, Outcome, PendingCall, QuestionId, RunError,
+    Source, StreamItem,
 };
-pub use step::{Ask, Context, Emitter, RetryPolicy, WaitError};
+pub use step::{Ask, Context, Emitter, FailedAttempt, RetryPolicy, WaitError};
 pub use store::{RunQuery, RunStatus, RunStore};
 
 pub use event::{
-    AnyEvent, BoxError, Event, Expired, External, Failed, FailureKind, First, HumanResponse, InputRequired,
-    JsonState, Named, Never, OneOf, Payload, PayloadError, Question, Result, Settled, StartEvent, StepError,
-    StopEvent, Stored, fatal, retry_after,
+    AnyEvent, BoxError, Event, Expired, External, Failed, First, HumanResponse, InputRequired, JsonState,
+    Named, Never, OneOf, Payload, PayloadError, Question, Result, Settled, StartEvent, StepError,
+    StepErrorKind, StopEvent, Stored, fatal, retry_after,
 };
 
 pub use graph::Graph;
@@ -95,21 +96,10 @@ pub mod prelude {
     pub use workflow_macros::{data, event, step, workflow};
 }
 
-/// The scheduler and the attempt runner, for the drivers in this repository. Not public API: a crate that
-/// uses it must pin this one's exact version.
 #[doc(hidden)]
-pub mod __engine {
-    pub use crate::driver::Start;
-    pub use crate::event::{
-        AnswerType, Arg, Args, Asked, Digest, Gather, Gathered, List, Message, Name, Output,
-    };
-    pub use crate::scheduler::{
-        Action, Detail, Ending, Id, Input, Key, KeyKind, Launch, Limits, Notice, Parent, PlanRef, Rejection,
-        Reply, Report, Request, Scheduler, StepRef, Ticket, Time,
-    };
-    pub use crate::step::{Attempt, ChildCode, Code, Mailbox, Port};
-}
+#[path = "engine.rs"]
+pub mod __engine;
 
 #[doc(hidden)]
-#[path = "private.rs"]
+#[path = "private/mod.rs"]
 pub mod __private;

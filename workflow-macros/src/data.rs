@@ -233,7 +233,7 @@ fn named(kind: Kind, item: &Item, options: &Options) -> TokenStream {
             GenericParam::Const(syn::ConstParam { ident, .. }) => {
                 quote!(const { &#private::constant(const { &#private::number(#ident as i128) }) })
             }
-            GenericParam::Type(TypeParam { ident, .. }) => quote!(<#ident as #krate::Named>::INFO),
+            GenericParam::Type(TypeParam { ident, .. }) => quote!(<#ident as #krate::Named>::__INFO),
             GenericParam::Lifetime(_) => TokenStream::new(),
         });
         let args = quote!(&[#(#args),*]);
@@ -255,7 +255,7 @@ fn named(kind: Kind, item: &Item, options: &Options) -> TokenStream {
     let mut output = quote! {
         #[automatically_derived]
         impl #params #krate::Named for #ident #arguments #bounds {
-            const INFO: &'static #private::TypeInfo = {
+            const __INFO: &'static #private::TypeInfo = {
                 use #private::Fallback as _;
                 &#private::TypeInfo {
                     #identity,

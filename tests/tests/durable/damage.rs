@@ -40,7 +40,9 @@ async fn one_damaged_run_among_ten_is_refused_by_name_and_kept() {
         let checked = runner.check_stored().await.unwrap();
         let recovered = runner.recover().await.unwrap();
         for refused in [&checked[..], recovered.refused()] {
-            let [(id, error)] = refused else { panic!("{reason}: {refused:?}") };
+            let [workflow_core::RefusedRun { id, error, .. }] = refused else {
+                panic!("{reason}: {refused:?}")
+            };
             let message = error.to_string();
             assert!(id == "run 4" && message.contains("`run 4`") && message.contains(reason), "{message}");
         }

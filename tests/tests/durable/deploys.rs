@@ -240,9 +240,9 @@ async fn each_misfit_is_refused_by_name_until_a_migration_mends_it() {
         let stored = runner(mended).store(store.clone());
         for error in [
             runner(mended).resume(snapshot()).unwrap_err(),
-            stored.check_stored().await.unwrap().remove(0).1,
+            stored.check_stored().await.unwrap().remove(0).error,
             stored.attach("poem").await.unwrap_err(),
-            stored.recover().await.unwrap().refused()[0].1.clone(),
+            stored.recover().await.unwrap().refused()[0].error.clone(),
         ] {
             let message = error.to_string();
             assert!(matches!(error, RunError::Refused { .. }), "{message}");
@@ -274,7 +274,7 @@ async fn a_migration_that_fails_or_panics_refuses_only_its_run() {
     });
     let recovered = runner.recover().await.unwrap();
     assert_eq!((recovered.len(), recovered.refused().len()), (1, 2));
-    assert!(recovered.refused().iter().all(|(_, error)| error.to_string().contains("too old")));
+    assert!(recovered.refused().iter().all(|run| run.error.to_string().contains("too old")));
 }
 
 #[tokio::test(start_paused = true)]

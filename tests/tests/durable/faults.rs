@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use workflow_core::prelude::*;
 use workflow_core::store::{MemoryStore, StoreErrorKind};
-use workflow_core::{AnswerError, Closed, ItemKind, SendError};
+use workflow_core::{AnswerError, CloseReason, ItemKind, SendError};
 
 use crate::scenario::{audit, carry_on};
 use crate::support::*;
@@ -114,10 +114,22 @@ async fn a_deadline_keeps_its_time_and_fires_once_if_it_passed_while_down() {
             let run = Runner::new(Chat).store(store.clone()).attach("chat").await.unwrap();
             let items = collect(run.events()).await;
             let expiries = items.iter().filter(|item| {
-                matches!(item.kind(), ItemKind::QuestionClosed { reason: Closed::Expired, .. })
+                matches!(item.kind(), ItemKind::QuestionClosed { reason: CloseReason::Expired, .. })
             });
             assert_eq!((expiries.count(), run.await.unwrap().as_str()), (1, "expired after 0"));
             assert!(start.elapsed().abs_diff(downtime.max(10) * HOUR) < 60 * SECOND, "{:?}", start.elapsed());
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_store_that_panics_fails_the_write_and_leaves_the_run_resumable() {
+    let rig = Rig::default();
+    let (job, runner) = Job::on(&rig);
+    let run = runner.start_with(5, named("job")).await.unwrap();
+    rig.state().panics = true;
+    let error = soon(run).await.unwrap_err().to_string();
+    assert!(error.contains("the store panicked: the driver is broken"), "{error}");
+    rig.state().panics = false;
+    assert_eq!((runner.attach("job").await.unwrap().await.unwrap(), job.calls()), (5, (2, 1)));
 }

@@ -23,7 +23,7 @@ async fn update() {
     scenario::carry_on(rig.clone(), "order", &witness).await.unwrap();
     rig.state().tape.save("order.records");
     let history = scenario::runner(&witness).store(rig).history("order").await.unwrap();
-    let line = |position| serde_json::to_string(&history.at(position as u64).unwrap()).unwrap() + "\n";
+    let line = |position| serde_json::to_string(&history.replay_to(position as u64).unwrap()).unwrap() + "\n";
     let lines: String = (0..history.entries().len()).rev().step_by(8).rev().map(line).collect();
     fs::write(fixture("order.snapshots.jsonl"), lines).unwrap();
 }
@@ -55,7 +55,7 @@ async fn the_stored_journal_still_replays_to_the_stored_snapshots() {
     assert_eq!(positions.len(), snapshots().len());
     for (position, stored) in positions.zip(snapshots()) {
         let stored: Snapshot = serde_json::from_value(stored).unwrap();
-        assert_eq!(json!(history.at(position as u64).unwrap()), json!(stored), "at {position}");
+        assert_eq!(json!(history.replay_to(position as u64).unwrap()), json!(stored), "at {position}");
     }
 }
 

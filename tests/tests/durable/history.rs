@@ -26,11 +26,11 @@ async fn replay_runs_no_step_and_arrives_where_the_run_was() {
     let replayed: Vec<_> = history
         .entries()
         .iter()
-        .map(|entry| to_value(history.at(entry.position()).unwrap()).unwrap())
+        .map(|entry| to_value(history.replay_to(entry.position()).unwrap()).unwrap())
         .collect();
     assert!(live.len() > 20 && live.iter().all(|snapshot| replayed.contains(snapshot)));
     assert_eq!(live.last(), Some(&to_value(history.replay().unwrap()).unwrap()));
-    assert!(history.at(replayed.len() as u64).is_err());
+    assert!(history.replay_to(replayed.len() as u64).is_err());
     assert_eq!(lines.lock().unwrap().len(), calls);
 }
 
@@ -42,7 +42,8 @@ async fn a_fork_from_any_point_reaches_the_same_end_and_leaves_its_origin_alone(
     let runner = scenario::runner(&witness).store(store.clone());
     let history = runner.history("origin").await.unwrap();
     for entry in history.entries() {
-        let fork = runner.fork(history.at(entry.position()).unwrap(), RunOptions::new()).await.unwrap();
+        let fork =
+            runner.fork(history.replay_to(entry.position()).unwrap(), RunOptions::new()).await.unwrap();
         let id = fork.id().to_owned();
         soon(scenario::finish(fork, &witness)).await.unwrap();
         soon(scenario::carry_on(store.clone(), &id, &witness)).await.unwrap();
@@ -65,7 +66,7 @@ async fn any_point_shows_its_state_and_pending_work_and_forks_with_another_state
     assert!(history.entries().is_sorted_by_key(|entry| entry.at()));
     let second_send =
         history.entries().iter().filter(|entry| entry.summary() == "`Say` sent").nth(1).unwrap();
-    let past = history.at(second_send.position()).unwrap();
+    let past = history.replay_to(second_send.position()).unwrap();
     assert_eq!(past.state::<Transcript>().unwrap().0.len(), 1);
     assert_eq!(past.pending().iter().map(|call| call.source().step()).collect::<Vec<_>>(), ["hear"]);
     assert!(past.questions()[0].get::<Finish>().is_some() && past.outcome().is_none());

@@ -18,7 +18,7 @@ async fn of_two_runners_one_gets_the_run_and_the_other_a_conflict() {
     assert_eq!(store_error(lost), StoreErrorKind::Conflict);
     assert!(matches!(Job::on(&rig).1.start_with(1, named("job")).await, Err(RunError::IdTaken { .. })));
     let recovered = Job::on(&rig).1.recover().await.unwrap();
-    assert!(recovered.is_empty() && recovered.refused()[0].0 == "job");
+    assert!(recovered.is_empty() && recovered.refused()[0].id == "job");
     assert_eq!(won.await.unwrap(), 60);
     assert_eq!(a.calls().1 + b.calls().1, 1);
 }
@@ -28,8 +28,11 @@ async fn one_runner_is_never_in_conflict_with_itself() {
     let rig = Rig::with_latency(SECOND);
     drop(Job::on(&rig).1.start_with(60, named("job")).await.unwrap());
     let (job, runner) = Job::on(&rig);
-    let (a, b, recovered) =
-        tokio::join!(runner.attach_any("job"), runner.attach_any("job"), runner.recover());
+    let (a, b, recovered) = tokio::join!(
+        workflow_core::AnyRunner::attach(&runner, "job"),
+        workflow_core::AnyRunner::attach(&runner, "job"),
+        runner.recover()
+    );
     assert_eq!(recovered.unwrap().len(), 1);
     assert!(a.is_ok() && b.unwrap().finished().await.error().is_none());
     assert_eq!(job.calls(), (1, 1));

@@ -132,3 +132,15 @@ async fn a_parked_run_that_cannot_be_loaded_says_so_and_can_be_answered_later() 
     run.answer::<Finish>(id, true).await.unwrap();
     assert_eq!(run.await.unwrap(), "answered after 0");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_deadline_that_finds_the_store_down_fires_once_it_is_back() {
+    let rig = Rig::default();
+    let run = Runner::new(Chat).store(rig.clone()).start(2);
+    tokio::time::sleep(HOUR).await;
+    rig.state().unreadable = true;
+    tokio::time::sleep(2 * HOUR).await;
+    assert!(run.outcome().is_none());
+    rig.state().unreadable = false;
+    assert_eq!(tokio::time::timeout(10 * SECOND, run).await.unwrap().unwrap(), "expired after 0");
+}

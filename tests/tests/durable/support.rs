@@ -33,6 +33,7 @@ pub struct RigState {
     pub fault: Option<(usize, bool)>,
     pub failed: bool,
     pub unreadable: bool,
+    pub panics: bool,
 }
 
 impl Rig {
@@ -64,6 +65,8 @@ impl Rig {
         write: StoreFuture<'_, Option<Lease>>,
     ) -> Result<Option<Lease>, StoreError> {
         self.delay().await;
+        let panics = self.state().panics;
+        assert!(!panics, "the driver is broken");
         let fault = {
             let mut state = self.state();
             state.writes += 1;

@@ -122,7 +122,11 @@ impl Graph {
             children: &[],
         });
         let faults = check_table(table);
-        if faults.is_empty() { Ok(PlanRef::of(workflow_core::Graph::from_table(table))) } else { Err(faults) }
+        if faults.is_empty() {
+            Ok(PlanRef::of(workflow_core::workflow_core::__private::graph(table)))
+        } else {
+            Err(faults)
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::shared::{Refusal, Shared, Turn};
+use super::live::{Refusal, Shared, Turn};
 use super::{AnswerError, Events, SendError, Snapshot};
 use crate::event::{AnyEvent, Event, Payload, Question, Stored};
 use crate::scheduler::{Input, OpenQuestion, Outcome, QuestionId, RunError, Scheduler};
@@ -78,7 +78,7 @@ impl AnyRun {
 
     /// For a method that returns no error: makes the error the run's outcome, so that it is not hidden.
     fn or_stop<T>(&self, result: Result<T, RunError>) -> Option<T> {
-        result.map_err(|error| self.0.turn(|turn| turn.close(error.into()))).ok()
+        result.map_err(|error| self.0.turn(|turn| turn.close(Outcome::Failed(error)))).ok()
     }
 
     /// Waits for an open question that it has not given before, through any handle. `None` once the run has ended.
@@ -231,7 +231,7 @@ impl AnyRun {
 
     /// Stops the run once it has no work left and only waits for an `External` event.
     pub(crate) async fn stop_when_idle(self) {
-        let idle = |core: &mut super::shared::Core| {
+        let idle = |core: &mut super::live::Core| {
             let idle = core.scheduler.as_deref().is_some_and(Scheduler::only_listens);
             (idle || core.closing.is_some()).then_some(idle)
         };

@@ -1,18 +1,16 @@
 //! The part of a runner that does not depend on its workflow's type.
 
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
-
+use super::live::{Config, Core, Jobs, Registry, Shared};
 use super::options::Start;
-use super::registry::Registry;
-use super::shared::{Jobs, Shared};
-use super::{AnyRun, RunOptions, Snapshot};
-use crate::event::{Name, Payload, Result};
+use super::random::random;
+use super::{AnyRun, RunOptions};
+use crate::event::{Payload, Result};
 use crate::graph::Graph;
-use crate::scheduler::{Detail, Limits, Outcome, PlanRef, RunError, Scheduler};
+use crate::scheduler::{Detail, Input, Limits, Outcome, PlanRef, RunError, Scheduler};
 use crate::step::Code;
 use crate::store::RunStore;
 
@@ -23,22 +21,6 @@ pub struct AnyRunner {
     pub(super) registry: Arc<Registry>,
 }
 
-#[derive(Clone)]
-pub(super) struct Config {
-    pub(super) code: Arc<dyn Code>,
-    pub(super) graph: Graph,
-    pub(super) plan: PlanRef,
-    pub(super) name: Name,
-    pub(super) limits: Limits,
-    pub(super) verbose: bool,
-    pub(super) stream_capacity: usize,
-    pub(super) gate: Option<Arc<Semaphore>>,
-    pub(super) store: Option<Arc<dyn RunStore>>,
-    pub(super) unload_after: Duration,
-    pub(super) migrations: Vec<Arc<Migration>>,
-    pub(super) registry: Weak<Registry>,
-}
-
 /// What the one who starts a run can then do with it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Caller {
@@ -46,8 +28,6 @@ pub(super) enum Caller {
     Steps,
     Awaits,
 }
-
-pub(super) type Migration = dyn Fn(&mut Snapshot) -> Result<()> + Send + Sync;
 
 impl AnyRunner {
     pub(super) fn new(code: Arc<dyn Code>, graph: Graph) -> Self {
@@ -104,8 +84,7 @@ impl AnyRunner {
         self.begin(self.check_input(input)?, options.check(self.graph())?, Caller::HasHandle).begun().await
     }
 
-    #[doc(hidden)]
-    pub fn check_input(&self, input: serde_json::Value) -> Result<Payload, RunError> {
+    pub(crate) fn check_input(&self, input: serde_json::Value) -> Result<Payload, RunError> {
         let info = self.config.graph.table.input;
         let input = Payload::from_json(input);
         let checked = input.check_nesting().and_then(|()| info.codec.check(&input)).map(|()| input);
@@ -114,20 +93,43 @@ impl AnyRunner {
     }
 
     /// The workflow, its plan and its limits, for another driver.
-    #[doc(hidden)]
-    pub fn parts(&self) -> (Arc<dyn Code>, PlanRef, Limits) {
+    pub(crate) fn parts(&self) -> (Arc<dyn Code>, PlanRef, Limits) {
         (self.config.code.clone(), self.config.plan.clone(), self.config.limits)
     }
 
     #[inline]
     fn scheduler(&self, input: Payload, state: Option<Payload>) -> Box<Scheduler> {
-        Box::new(Scheduler::new(
-            self.config.plan.clone(),
-            self.config.limits,
-            input,
-            state,
-            fastrand::u32(..),
-        ))
+        Box::new(Scheduler::new(self.config.plan.clone(), self.config.limits, input, state, random() as u32))
+    }
+
+    /// Stops every run that was started, attached or recovered through this runner, and refuses new ones.
+    ///
+    /// No further step starts. Those under way get `grace` to finish, and are then dropped; a plain `fn` is
+    /// waited for. The runs end as [`Outcome::Stopped`], not cancelled: a stored one can be attached again.
+    ///
+    /// A `run(..)` under way with no store belongs to its caller, who stops it by dropping the future.
+    pub async fn shutdown(&self, grace: Duration) {
+        let runs = self.registry.shut_down();
+        let at_work = |core: &Core| {
+            core.closing.is_none() && core.scheduler.as_ref().is_some_and(|run| run.attempts_running() > 0)
+        };
+        for run in &runs {
+            run.turn(|turn| {
+                turn.core.draining = true;
+                if at_work(turn.core) { turn.signal(Input::Pause) } else { turn.stop_run() }
+            });
+        }
+        let drain = async {
+            for run in &runs {
+                run.until(|core| (!at_work(core)).then_some(())).await;
+                run.turn(|turn| turn.stop_run());
+            }
+        };
+        let _ = tokio::time::timeout(grace, drain).await;
+        runs.iter().for_each(|run| run.turn(|turn| turn.stop_run()));
+        for run in runs {
+            run.finished().await;
+        }
     }
 
     /// Starts a run. What goes wrong once it exists is its outcome.
@@ -173,25 +175,6 @@ struct Owner(Arc<Shared>);
 impl Drop for Owner {
     fn drop(&mut self) {
         self.0.abandon();
-    }
-}
-
-impl Shared {
-    pub(super) fn abandon(self: &Arc<Self>) {
-        self.turn(|turn| {
-            if !turn.core.concluded {
-                turn.remember_closing();
-                turn.stop_run();
-            }
-        });
-    }
-}
-
-impl super::shared::Turn<'_> {
-    pub(super) fn fail_to_begin(&mut self, error: RunError) {
-        self.core.durable = None;
-        self.core.scheduler = None;
-        self.close(if matches!(error, RunError::Stopped) { Outcome::Stopped } else { error.into() });
     }
 }
 

@@ -1,7 +1,8 @@
-//! Why an answer or an event did not go into a run. In each case the run is unchanged.
+//! The checks of answers and events from outside, and why one did not go in. The run is then unchanged.
 
 use std::fmt;
 
+use super::descendants::descendants;
 use crate::event::{AnswerType, AnyEvent, Message, Name, Payload, Shape, conforms};
 use crate::graph::Graph;
 use crate::scheduler::{MAX_WAITING, OpenQuestion, Rejection, RunError};
@@ -90,9 +91,8 @@ impl fmt::Display for SendError {
 
 impl std::error::Error for SendError {}
 
-#[doc(hidden)]
 impl AnswerError {
-    pub fn of(rejection: &Rejection) -> Self {
+    pub(crate) fn of(rejection: &Rejection) -> Self {
         match rejection {
             Rejection::UnknownQuestion => Self::Unknown,
             Rejection::ClosedQuestion => Self::Closed,
@@ -100,15 +100,19 @@ impl AnswerError {
         }
     }
 
-    pub fn wrong_type(question: &OpenQuestion, reason: impl fmt::Display) -> Self {
+    pub(crate) fn wrong_type(question: &OpenQuestion, reason: impl fmt::Display) -> Self {
         Self::WrongType { question: question.event().name().to_owned(), reason: reason.to_string() }
     }
 
     /// Checks an answer against its question's Rust type if this process knows it, or else against its schema.
-    pub fn check(graph: Graph, question: &OpenQuestion, answer: &Payload) -> Result<(), Self> {
+    pub(crate) fn check(graph: Graph, question: &OpenQuestion, answer: &Payload) -> Result<(), Self> {
         let mut declared = None;
-        if question.source().child().is_empty() {
-            graph.table.visit_shapes(|shape| match shape {
+        let asker = match question.source().child().last() {
+            Some(child) => descendants(graph).get(child.workflow()).copied(),
+            None => Some(graph),
+        };
+        if let Some(asker) = asker {
+            asker.table.visit_shapes(|shape| match shape {
                 Shape::Ask(info, _, codec) if info.answers_to(question.event().name()) => {
                     declared = Some(*codec)
                 }
@@ -128,9 +132,8 @@ impl AnswerError {
     }
 }
 
-#[doc(hidden)]
 impl SendError {
-    pub fn of(rejection: &Rejection, event: &str) -> Self {
+    pub(crate) fn of(rejection: &Rejection, event: &str) -> Self {
         match rejection {
             Rejection::NotAccepted => Self::NotAccepted { event: event.to_owned() },
             Rejection::Full => Self::Full { limit: MAX_WAITING },
@@ -138,12 +141,12 @@ impl SendError {
         }
     }
 
-    pub fn invalid(event: &str, reason: impl fmt::Display) -> Self {
+    pub(crate) fn invalid(event: &str, reason: impl fmt::Display) -> Self {
         Self::Invalid { event: event.to_owned(), reason: reason.to_string() }
     }
 
     /// Checks an event against the `External` step that takes it, and gives it its present name.
-    pub fn check(graph: Graph, event: AnyEvent) -> Result<Message, Self> {
+    pub(crate) fn check(graph: Graph, event: AnyEvent) -> Result<Message, Self> {
         let mut taken = None;
         graph.table.visit_shapes(|shape| match shape {
             Shape::External(info, codec) if info.answers_to(event.name()) => {

@@ -1,4 +1,4 @@
-//! A run's stream, and its readers.
+//! Reading a run's stream.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -7,47 +7,12 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use super::run::SyncFuture;
-use super::shared::Shared;
-use crate::scheduler::{ItemKind, StreamItem};
+use super::live::Shared;
+use super::sync_future::SyncFuture;
+use crate::scheduler::{ItemKind, Outcome, StreamItem};
 
 /// How many items a reader takes at a time, and so the most that a stalled one holds.
 const BATCH: usize = 64;
-
-/// The latest items.
-#[derive(Default)]
-pub(super) struct Stream {
-    items: VecDeque<StreamItem>,
-    next_seq: u64,
-    capacity: usize,
-}
-
-impl Stream {
-    pub(super) fn new(capacity: usize) -> Self {
-        Self { capacity, ..Self::default() }
-    }
-
-    pub(super) fn next_seq(&self) -> u64 {
-        self.next_seq
-    }
-
-    pub(super) fn push(&mut self, item: StreamItem) {
-        if self.items.len() >= self.capacity {
-            self.items.pop_front();
-        }
-        self.items.push_back(item);
-        self.next_seq += 1;
-    }
-
-    /// Leaves all before `next_seq` to the store.
-    pub(super) fn skip_to(&mut self, next_seq: u64) {
-        (self.items, self.next_seq) = (VecDeque::new(), next_seq);
-    }
-
-    fn first_seq(&self) -> u64 {
-        self.next_seq - self.items.len() as u64
-    }
-}
 
 /// Reads a run's stream, which ends with exactly one item that has an [`outcome`](StreamItem::outcome).
 ///
@@ -120,7 +85,7 @@ async fn fetch(shared: Arc<Shared>, mut from: u64) -> VecDeque<StreamItem> {
                 .range(usize::try_from(from - first).unwrap_or(usize::MAX).min(stream.items.len())..);
             (unread.len() > 0 || core.concluded).then(|| Found::Items(unread.take(BATCH).cloned().collect()))
         });
-        let made_up = |seq, kind| [StreamItem::new(seq, super::clock::now(), None, kind)].into();
+        let made_up = |seq, kind| [StreamItem::new(seq, super::live::clock::now(), None, kind)].into();
         match found.await {
             Found::Items(items) => return items,
             Found::Behind { first, stored: false, .. } => {
@@ -135,7 +100,7 @@ async fn fetch(shared: Arc<Shared>, mut from: u64) -> VecDeque<StreamItem> {
                         return items;
                     }
                 }
-                Err(error) => return made_up(from, ItemKind::Ended(error.into())),
+                Err(error) => return made_up(from, ItemKind::Ended(Outcome::Failed(error))),
             },
         }
     }

@@ -1,38 +1,37 @@
 //! Carries out the scheduler's actions on tokio.
 //!
-//! A run has no task of its own. Whoever has an input locks the run (`shared`), feeds the scheduler and
-//! performs what comes out. Calls run in `lane`s, and a run that only waits is just data.
+//! The files here are the public handles. `live` is the run behind them, and `stored` takes runs up from a store.
 
-mod alarm;
 mod any_run;
 mod any_runner;
 mod child;
-mod clock;
-mod durable;
+mod descendants;
 mod errors;
 mod events;
-mod lane;
-mod lifecycle;
+mod live;
 mod options;
-mod path;
-mod registry;
+mod random;
+mod recovered;
 mod resume;
 mod run;
+mod run_diagram;
 mod runner;
-mod shared;
 mod snapshot;
 mod stepper;
-mod verbose;
+mod stored;
+mod sync_future;
 mod workflow;
 
 pub use any_run::AnyRun;
 pub use any_runner::AnyRunner;
-pub use durable::{History, HistoryEntry, Prune, Recovered};
 pub use errors::{AnswerError, SendError};
 pub use events::Events;
 pub use options::{RunOptions, Start};
+pub use random::random;
+pub use recovered::Recovered;
 pub use run::{Run, RunHandle};
 pub use runner::Runner;
-pub use snapshot::Snapshot;
+pub use snapshot::{Snapshot, read_state};
 pub use stepper::Stepper;
+pub use stored::{History, HistoryEntry, Prune, RefusedRun};
 pub use workflow::Workflow;

@@ -48,8 +48,7 @@ impl RunOptions {
     }
 
     /// Checks the options against a workflow.
-    #[doc(hidden)]
-    pub fn check(self, graph: Graph) -> Result<Start, RunError> {
+    pub(crate) fn check(self, graph: Graph) -> Result<Start, RunError> {
         self.id.as_deref().map(check_id).transpose()?;
         if let Some(state) = &self.state {
             let Some((info, _)) = graph.table.state else {

@@ -1,12 +1,13 @@
 //! Taking up a run that began under other code, or in another process.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use super::descendants::descendants;
+use super::live::Shared;
 use super::options::{Start, check_id};
-use super::shared::Shared;
+use super::random::random;
 use super::{AnyRun, AnyRunner, RunOptions, Snapshot};
 use crate::event::{Answered, Codec, Failure, Name, Payload, PayloadError, Shape, Wrapper};
-use crate::graph::Graph;
 use crate::graph::table::Table;
 use crate::scheduler::{Id, Input, Piece, PlanRef, ROOT, Rejection, RunError, Scheduler};
 
@@ -15,7 +16,7 @@ impl AnyRunner {
     ///
     /// # Errors
     /// As for that.
-    pub async fn fork_any(&self, snapshot: Snapshot, options: RunOptions) -> Result<AnyRun, RunError> {
+    pub async fn fork(&self, snapshot: Snapshot, options: RunOptions) -> Result<AnyRun, RunError> {
         self.resume_snapshot(snapshot, Some(options))?.begun().await
     }
 
@@ -33,7 +34,7 @@ impl AnyRunner {
             None => Start { id: Some(snapshot.id.as_str().into()), ..Start::default() },
         };
         if forks {
-            snapshot.run.branch_off(fastrand::u32(..));
+            snapshot.run.branch_off(random() as u32);
         }
         if let Some(state) = state {
             snapshot.run.set_state(ROOT, state);
@@ -74,8 +75,7 @@ impl AnyRunner {
     }
 
     /// Tries the restart on a copy, and reads every pending value as the type that it now has.
-    #[doc(hidden)]
-    pub fn check_resumable(&self, snapshot: &Snapshot) -> Result<(), RunError> {
+    pub(crate) fn check_resumable(&self, snapshot: &Snapshot) -> Result<(), RunError> {
         let refuse = |reason: String| RunError::refused(&snapshot.id, reason);
         if snapshot.workflow != self.config.name {
             return Err(refuse(format!(
@@ -100,22 +100,6 @@ impl AnyRunner {
         }
         Ok(())
     }
-}
-
-/// The declared children at any depth, by name; except where two share one.
-fn descendants(root: Graph) -> BTreeMap<&'static str, Graph> {
-    let (mut found, mut shared, mut unseen) = (BTreeMap::<_, Graph>::new(), BTreeSet::new(), vec![root]);
-    while let Some(graph) = unseen.pop() {
-        for child in graph.table.children.iter().map(|child| child()) {
-            match found.get(child.name()) {
-                Some(known) if PlanRef::of(*known) != PlanRef::of(child) => drop(shared.insert(child.name())),
-                Some(_) => {}
-                None => unseen.push(*found.entry(child.name()).or_insert(child)),
-            }
-        }
-    }
-    found.retain(|name, _| !shared.contains(name));
-    found
 }
 
 fn check_values(run: &mut Scheduler, flow: Id, table: &'static Table) -> Result<(), String> {

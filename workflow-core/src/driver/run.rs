@@ -5,9 +5,9 @@ use std::future::Future;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::pin::Pin;
-use std::sync::{Mutex, PoisonError};
 use std::task::{Context, Poll};
 
+use super::sync_future::SyncFuture;
 use super::{AnyRun, Workflow};
 use crate::scheduler::{Outcome, RunError};
 
@@ -21,19 +21,6 @@ pub struct Run<W> {
     handle: RunHandle<W>,
     owning: bool,
     outcome: Option<SyncFuture<Outcome>>,
-}
-
-/// A boxed future that leaves its holder `Sync`. The mutex is never locked, only borrowed mutably.
-pub(super) struct SyncFuture<T>(Mutex<Pin<Box<dyn Future<Output = T> + Send>>>);
-
-impl<T> SyncFuture<T> {
-    pub(super) fn new(future: impl Future<Output = T> + Send + 'static) -> Self {
-        Self(Mutex::new(Box::pin(future)))
-    }
-
-    pub(super) fn poll(&mut self, cx: &mut Context<'_>) -> Poll<T> {
-        self.0.get_mut().unwrap_or_else(PoisonError::into_inner).as_mut().poll(cx)
-    }
 }
 
 impl<W> Run<W> {

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
-use super::any_runner::{Caller, Config};
+use super::any_runner::Caller;
+use super::live::Config;
 use super::options::Start;
 use super::{AnyRun, AnyRunner, Recovered, Run, RunOptions, Snapshot, Stepper, Workflow};
 use crate::event::{Payload, Result};
@@ -104,11 +105,6 @@ impl<W: Workflow> Runner<W> {
     #[must_use]
     pub fn migrate(self, migration: impl Fn(&mut Snapshot) -> Result<()> + Send + Sync + 'static) -> Self {
         self.with(|config| config.migrations.push(Arc::new(migration)))
-    }
-
-    /// The same runner without its type.
-    pub fn erase(&self) -> AnyRunner {
-        self.any.clone()
     }
 
     /// Runs the workflow to its result. Nobody can answer this run's questions; for that, [`start`](Self::start).

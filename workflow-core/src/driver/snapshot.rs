@@ -75,8 +75,7 @@ impl<'de> Deserialize<'de> for Snapshot {
 
 impl Snapshot {
     /// Goes through JSON, so that a snapshot that was handed out can be stored, and resumes the same either way.
-    #[doc(hidden)]
-    pub fn of(id: &str, workflow: &str, graph: Graph, run: &Scheduler) -> Result<Self, RunError> {
+    pub(crate) fn of(id: &str, workflow: &str, graph: Graph, run: &Scheduler) -> Result<Self, RunError> {
         let stored = serde_json::to_vec(run).and_then(|bytes| serde_json::from_slice(&bytes));
         let run = stored.map_err(|error| {
             RunError::invalid(format!("run `{id}` holds a value that cannot be stored: {error}"))
@@ -167,7 +166,8 @@ fn edited(payload: &Payload, edit: &mut impl FnMut(&mut Value)) -> Payload {
     Payload::from_json(json)
 }
 
-pub(super) fn read_state<S: Stored>(type_name: Option<&str>, state: Option<Payload>) -> Result<S, RunError> {
+/// Reads a state as an `S`. The name of its real type goes into the error.
+pub fn read_state<S: Stored>(type_name: Option<&str>, state: Option<Payload>) -> Result<S, RunError> {
     let state = state.ok_or_else(|| {
         RunError::invalid("the workflow has no state: none of its steps takes `&S` or `&mut S`")
     })?;

@@ -3,52 +3,9 @@
 use std::fmt;
 use std::ops::Deref;
 
-use super::lane::Job;
-use super::shared::{Core, Turn};
+use super::live::{Core, Held};
 use super::{Run, RunHandle, Workflow};
-use crate::scheduler::{Id, Notice, RunError, Source, Ticket};
-
-/// Work that the scheduler has started and a [`Stepper`] has not.
-pub(super) enum Held {
-    Job(Job),
-    /// A suspended attempt may go on.
-    Go(Ticket),
-}
-
-impl Held {
-    fn ticket(&self) -> Ticket {
-        match self {
-            Self::Job(job) => job.launch.ticket,
-            Self::Go(ticket) => *ticket,
-        }
-    }
-}
-
-impl Turn<'_> {
-    pub(super) fn hold(&mut self, work: Held) {
-        match &mut self.core.held {
-            Some(held) => held.push_back(work),
-            None => self.let_go(work),
-        }
-    }
-
-    fn let_go(&mut self, work: Held) {
-        match work {
-            Held::Job(job) => self.jobs.push(job),
-            Held::Go(ticket) => self.notify(ticket, Notice::Go),
-        }
-    }
-
-    /// A stopped attempt must get to report its end.
-    pub(super) fn let_go_of(&mut self, call: Id) {
-        let Some(held) = &mut self.core.held else { return };
-        if let Some(work) =
-            held.iter().position(|work| work.ticket().call == call).and_then(|index| held.remove(index))
-        {
-            self.let_go(work);
-        }
-    }
-}
+use crate::scheduler::{RunError, Source};
 
 /// A run that makes one call at a time. Between calls its handle, which it derefs to, can look at the
 /// state, take a snapshot or answer a question. Timeouts and deadlines keep running meanwhile.

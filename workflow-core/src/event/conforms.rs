@@ -1,7 +1,8 @@
 //! A lenient check of JSON against a schema, for an answer whose Rust type this process has not met.
 //!
-//! It knows the keywords that `schemars` writes for structs, enums and lists. What it lets through and
-//! the step then cannot read is asked again, so nothing rests on it but the error message.
+//! It knows the keywords that `schemars` writes for structs, enums and lists. It serves only a child
+//! that `children(..)` does not declare. What it lets through and the step cannot read is asked again by
+//! `ctx.ask`, and fails the step that takes a `HumanResponse`.
 
 use serde_json::Value;
 

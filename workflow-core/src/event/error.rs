@@ -15,11 +15,13 @@ pub type BoxError = Box<dyn Error + Send + Sync + 'static>;
 pub type Result<T, E = BoxError> = std::result::Result<T, E>;
 
 /// Marks an error as one that no retry can mend.
+#[must_use = "it only wraps the error, which the step must then return"]
 pub fn fatal(error: impl Into<BoxError>) -> BoxError {
     Box::new(Hinted { hint: Hint::Fatal, error: error.into() })
 }
 
 /// Sets the delay before the next attempt, as a `Retry-After` header does. It grants no extra attempt.
+#[must_use = "it only wraps the error, which the step must then return"]
 pub fn retry_after(delay: Duration, error: impl Into<BoxError>) -> BoxError {
     Box::new(Hinted { hint: Hint::After(delay), error: error.into() })
 }
@@ -51,10 +53,10 @@ impl Error for Hinted {
 }
 
 /// How an attempt came to fail.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum FailureKind {
+pub enum StepErrorKind {
     /// The step returned an error.
     Error,
     /// The step panicked.
@@ -77,7 +79,7 @@ pub struct StepError(Arc<Inner>);
 
 #[derive(Serialize, Deserialize)]
 struct Inner {
-    kind: FailureKind,
+    kind: StepErrorKind,
     message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     cause: Option<StoredCause>,
@@ -143,10 +145,10 @@ impl StepError {
         };
         let causes: Vec<String> = chain(error.source()).map(ToString::to_string).collect();
         let (message, cause) = (error.to_string(), causes.try_into().ok());
-        Self(Arc::new(Inner { kind: FailureKind::Error, message, cause, original: Some(error), hint }))
+        Self(Arc::new(Inner { kind: StepErrorKind::Error, message, cause, original: Some(error), hint }))
     }
 
-    pub(crate) fn of_kind(kind: FailureKind, message: String) -> Self {
+    pub(crate) fn of_kind(kind: StepErrorKind, message: String) -> Self {
         Self(Arc::new(Inner { kind, message, cause: None, original: None, hint: None }))
     }
 
@@ -155,7 +157,7 @@ impl StepError {
     }
 
     pub(crate) fn panicked(panic: &(dyn Any + Send)) -> Self {
-        Self::of_kind(FailureKind::Panic, format!("panicked: {}", panic_text(panic)))
+        Self::of_kind(StepErrorKind::Panic, format!("panicked: {}", panic_text(panic)))
     }
 
     pub(crate) fn hint(&self) -> Option<Hint> {
@@ -163,7 +165,7 @@ impl StepError {
     }
 
     /// How the attempt failed.
-    pub fn kind(&self) -> FailureKind {
+    pub fn kind(&self) -> StepErrorKind {
         self.0.kind
     }
 

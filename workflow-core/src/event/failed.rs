@@ -10,7 +10,7 @@ use super::{
 /// A step that took `E` has used up its attempts. What the handler returns takes the event's place.
 ///
 /// `Failed<AnyEvent>` catches the failures that nothing more specific does.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Failed<E> {
     /// What the step was given.
@@ -82,7 +82,7 @@ impl AnyEvent {
 
     /// Whether the event has the stored name of `E`, or one of its aliases.
     pub fn is<E: Named>(&self) -> bool {
-        E::INFO.answers_to(self.name())
+        E::__INFO.answers_to(self.name())
     }
 
     /// The event without its name.

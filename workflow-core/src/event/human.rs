@@ -1,6 +1,5 @@
 //! Questions for people, and what comes of them.
 
-use std::ops::Deref;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -29,6 +28,7 @@ pub struct InputRequired<Q> {
 
 impl<Q> InputRequired<Q> {
     /// A question that stays open until it is answered.
+    #[must_use = "a question is put by returning it from a step"]
     pub fn new(question: Q) -> Self {
         Self { question, deadline: None }
     }
@@ -45,26 +45,18 @@ impl<Q> InputRequired<Q> {
     }
 }
 
-impl<Q> Deref for InputRequired<Q> {
-    type Target = Q;
-
-    fn deref(&self) -> &Q {
-        &self.question
-    }
-}
-
 impl Asked {
     pub(crate) fn new<Q: Question>(question: Q, deadline: Option<Duration>) -> Self {
         Self {
             question: Message { name: Q::NAME.into(), value: Payload::new(question) },
             deadline,
-            answer: AnswerType::Live(Codec::of::<Q::Answer>(), Q::INFO.answer_schema),
+            answer: AnswerType::Live(Codec::of::<Q::Answer>(), Q::__INFO.answer_schema),
         }
     }
 }
 
 impl<Q: Question> Wire for InputRequired<Q> {
-    const SHAPE: Shape = Shape::Ask(Q::INFO, Codec::of::<Q>(), Codec::of::<Q::Answer>());
+    const SHAPE: Shape = Shape::Ask(Q::__INFO, Codec::of::<Q>(), Codec::of::<Q::Answer>());
 
     fn give(self) -> Result<Output, StepError> {
         Ok(Output::Ask(Box::new(Asked::new(self.question, self.deadline))))
@@ -74,6 +66,7 @@ impl<Q: Question> Wire for InputRequired<Q> {
 /// A question together with a person's answer to it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(bound = "")]
+#[non_exhaustive]
 pub struct HumanResponse<Q: Question> {
     /// What was asked.
     pub question: Q,
@@ -96,7 +89,7 @@ pub(crate) struct Answered {
 }
 
 impl<Q: Question> Wire for HumanResponse<Q> {
-    const SHAPE: Shape = Shape::Response(Q::INFO, Codec::of::<Q>(), Codec::of::<Q::Answer>());
+    const SHAPE: Shape = Shape::Response(Q::__INFO, Codec::of::<Q>(), Codec::of::<Q::Answer>());
 
     fn accepts(arg: &Arg) -> bool {
         Wrapper::Response.strip(wire::name(arg)) == Some(Q::NAME)
@@ -123,16 +116,8 @@ impl<Q> Expired<Q> {
     }
 }
 
-impl<Q> Deref for Expired<Q> {
-    type Target = Q;
-
-    fn deref(&self) -> &Q {
-        &self.question
-    }
-}
-
 impl<Q: Question> Wire for Expired<Q> {
-    const SHAPE: Shape = Shape::Expired(Q::INFO, Codec::of::<Q>());
+    const SHAPE: Shape = Shape::Expired(Q::__INFO, Codec::of::<Q>());
 
     fn accepts(arg: &Arg) -> bool {
         Wrapper::Expired.strip(wire::name(arg)) == Some(Q::NAME)

@@ -14,9 +14,12 @@ use super::{MAX_NESTING, PayloadError, json};
 /// let mut state = JsonState::default();
 /// state.set("user.emails", ["a@example.com"])?;
 /// assert_eq!(state.get::<String>("user.emails.0").as_deref(), Some("a@example.com"));
+/// assert_eq!(state.remove("user.emails.1"), None);
+/// assert_eq!(state.remove("user.emails.0"), Some("a@example.com".into()));
+/// assert_eq!(state.get::<Vec<String>>("user.emails"), Some(vec![]));
 /// # Ok::<(), workflow_core::PayloadError>(())
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct JsonState(Map<String, Value>);
 
@@ -75,9 +78,22 @@ impl JsonState {
         Ok(())
     }
 
-    /// Takes out a top-level entry.
-    pub fn remove(&mut self, key: &str) -> Option<Value> {
-        self.0.remove(key)
+    /// Takes out the value at `path`. The later items of a list move up.
+    pub fn remove(&mut self, path: &str) -> Option<Value> {
+        let Some((parents, last)) = path.rsplit_once('.') else { return self.0.remove(path) };
+        let mut keys = parents.split('.');
+        let top = self.0.get_mut(keys.next()?)?;
+        let parent = keys.try_fold(top, |value, key| match value {
+            Value::Array(items) => items.get_mut(key.parse::<usize>().ok()?),
+            other => other.get_mut(key),
+        })?;
+        match parent {
+            Value::Object(fields) => fields.remove(last),
+            Value::Array(items) => {
+                last.parse().ok().filter(|index| *index < items.len()).map(|index| items.remove(index))
+            }
+            _ => None,
+        }
     }
 
     /// Removes every entry.

@@ -8,16 +8,16 @@ mod json;
 mod json_state;
 mod message;
 mod names;
-pub(crate) mod naming;
 mod one_of;
 mod payload;
 mod shape;
 mod text;
+pub(crate) mod type_names;
 mod wire;
 mod wrappers;
 
 pub(crate) use conforms::conforms;
-pub use error::{BoxError, FailureKind, Result, StepError, fatal, retry_after};
+pub use error::{BoxError, Result, StepError, StepErrorKind, fatal, retry_after};
 pub(crate) use error::{Hint, panic_text};
 pub use failed::{AnyEvent, Failed, Settled};
 pub(crate) use human::Answered;
@@ -58,10 +58,10 @@ impl<T: Clone + Serialize + DeserializeOwned + Send + Sync + 'static> Stored for
 )]
 pub trait Named {
     #[doc(hidden)]
-    const INFO: &'static TypeInfo;
+    const __INFO: &'static TypeInfo;
 
     /// The name in snapshots, stores and streams, such as `Draft` or `Page<String>`.
-    const NAME: &'static str = Self::INFO.name;
+    const NAME: &'static str = Self::__INFO.name;
 }
 
 /// A value that steps pass to each other or publish. Implemented by `#[event]`.

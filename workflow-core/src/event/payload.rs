@@ -190,8 +190,7 @@ impl Codec {
 pub struct PayloadError(String);
 
 impl PayloadError {
-    #[doc(hidden)]
-    pub fn new(reason: impl fmt::Display) -> Self {
+    pub(crate) fn new(reason: impl fmt::Display) -> Self {
         Self(reason.to_string())
     }
 }

@@ -86,7 +86,7 @@ pub(super) fn list<T: Wire>(arg: &Arg) -> Result<(Vec<T>, &Gathered), StepError>
 
 #[diagnostic::do_not_recommend]
 impl<E: Event> Wire for E {
-    const SHAPE: Shape = Shape::Event(E::INFO, Codec::of::<E>());
+    const SHAPE: Shape = Shape::Event(E::__INFO, Codec::of::<E>());
 
     fn accepts(arg: &Arg) -> bool {
         name(arg) == E::NAME

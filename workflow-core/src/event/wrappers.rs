@@ -77,7 +77,7 @@ impl<T: Stored> Wire for StopEvent<T> {
 }
 
 impl<E: Event> Wire for External<E> {
-    const SHAPE: Shape = Shape::External(E::INFO, Codec::of::<E>());
+    const SHAPE: Shape = Shape::External(E::__INFO, Codec::of::<E>());
 
     fn accepts(arg: &Arg) -> bool {
         Wrapper::External.strip(wire::name(arg)) == Some(E::NAME)

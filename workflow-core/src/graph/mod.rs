@@ -1,5 +1,7 @@
 //! A workflow's routing table: checked while compiling, and described at run time.
 
+// `Graph::path_to_mermaid` needs a stream, and so is in `driver/run_diagram.rs`.
+
 pub(crate) mod check;
 mod describe;
 mod diagram;
@@ -20,8 +22,7 @@ pub struct Graph {
 }
 
 impl Graph {
-    #[doc(hidden)]
-    pub const fn from_table(table: &'static Table) -> Self {
+    pub(crate) const fn from_table(table: &'static Table) -> Self {
         Self { table }
     }
 
@@ -86,7 +87,7 @@ impl Graph {
     }
 
     /// A Mermaid flowchart of only these passages, in the order given.
-    pub(crate) fn path_to_mermaid<'a>(&self, passages: impl IntoIterator<Item = Passage<'a>>) -> String {
+    pub(crate) fn passages_to_mermaid<'a>(&self, passages: impl IntoIterator<Item = Passage<'a>>) -> String {
         notation::mermaid(&[diagram::path(*self, passages)])
     }
 }

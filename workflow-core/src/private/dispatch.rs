@@ -1,6 +1,8 @@
 //! The generic half of a workflow's dispatcher.
 
 use crate::event::{Codec, Event, InputRequired, Output, Question, Shape, StepError, Stored, Wire};
+use crate::graph::Graph;
+use crate::graph::table::Table;
 use crate::step::{Invocation, RetryPolicy, StepFuture};
 
 /// [`Wire`], with advice for a parameter.
@@ -100,7 +102,7 @@ pub fn policy(policy: &RetryPolicy) -> Option<RetryPolicy> {
 
 /// An entry of `publishes(..)`.
 pub const fn published<E: Event>() -> Shape {
-    Shape::Event(E::INFO, Codec::of::<E>())
+    Shape::Event(E::__INFO, Codec::of::<E>())
 }
 
 /// An entry of `asks(..)`.
@@ -113,4 +115,8 @@ pub const fn asked<Q: Question>() -> Shape {
 pub const fn count(value: i128, out_of_range: &str) -> u32 {
     assert!(value >= 1 && value <= u32::MAX as i128, "{}", out_of_range);
     value as u32
+}
+
+pub const fn graph(table: &'static Table) -> Graph {
+    Graph::from_table(table)
 }

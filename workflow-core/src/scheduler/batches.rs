@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::plan::overlap;
 use super::state::{Batch, Chunk, Found, Position, Scope, Timer, Trail};
-use super::{Id, Plan, RunError, Scheduler, Source};
+use super::{Id, Outcome, Plan, RunError, Scheduler, Source};
 use crate::event::{Arg, Args, Gather, Gathered, Message, Name, Output};
 
 impl Scheduler {
@@ -102,7 +102,7 @@ impl Scheduler {
                 self.last_order += 1;
                 batch.queued = Some(self.last_order);
                 let Some(plan) = self.plan(flow) else { return };
-                self.join_queue(flow, plan.lanes[step as usize].0, self.last_order, id);
+                self.join_queue(flow, plan.workers[step as usize].pool, self.last_order, id);
             }
             None => {
                 while let Some((item, from, output, trail)) = self.open_item(id) {
@@ -213,7 +213,7 @@ impl Scheduler {
         if plan.route(event).is_some_and(|route| route.takers.is_empty()) {
             let step = &plan.step(plan.join(join).step).name;
             let reason = format!("join `{step}` takes a list of `{event}`, but this one lies in no batch");
-            self.end_flow(flow, RunError::Stalled { reason }.into());
+            self.end_flow(flow, Outcome::Failed(RunError::Stalled { reason }));
         }
     }
 

@@ -1,10 +1,10 @@
 //! The life of a call: queued, started, and ended or stopped.
 
 use super::plan::Access;
-use super::state::{After, Call, Load, Phase, Record, Timer, Trail};
+use super::state::{After, Call, Load, Phase, Timer, Trail};
 use super::{
-    Action, Detail, Ending, EventNote, Id, ItemKind, KeyKind, Launch, Notice, Plan, Reply, Report, RunError,
-    Scheduler, Source, Stage, Ticket, boxed,
+    Action, Detail, Ending, EventSummary, Id, ItemKind, KeyKind, Launch, Notice, Outcome, Plan, Report,
+    RunError, Scheduler, Source, Stage, Ticket, boxed,
 };
 use crate::event::{Args, Output, Payload};
 
@@ -20,11 +20,11 @@ impl Scheduler {
         args: Args,
         trail: Trail,
     ) {
-        let lane = plan.lanes[step as usize].0;
-        let queued = self.flows.get(flow).is_some_and(|flow| !flow.lanes[lane as usize].queue.is_empty());
-        let at_once = self.has_worker(flow, lane) && (!queued || self.first_in_line(flow, lane).is_none());
+        let pool = plan.workers[step as usize].pool;
+        let queued = self.flows.get(flow).is_some_and(|flow| !flow.pools[pool as usize].queue.is_empty());
+        let at_once = self.has_worker(flow, pool) && (!queued || self.first_in_line(flow, pool).is_none());
         let Some(id) = self.insert_call(plan, scope, step, args, trail) else { return };
-        if at_once { self.launch(id) } else { self.join_queue(flow, lane, self.last_order, id) }
+        if at_once { self.launch(id) } else { self.join_queue(flow, pool, self.last_order, id) }
     }
 
     #[inline(always)]
@@ -73,10 +73,10 @@ impl Scheduler {
         let Some(call) = self.calls.get_mut(id) else { return };
         call.order = 0;
         let (flow, step) = (call.flow, call.step.index);
-        let Some(lane) = self.plan(flow).map(|plan| plan.lanes[step as usize].0) else { return };
-        self.join_queue(flow, lane, 0, id);
+        let Some(pool) = self.plan(flow).map(|plan| plan.workers[step as usize].pool) else { return };
+        self.join_queue(flow, pool, 0, id);
         let Some(flow) = self.flows.get_mut(flow) else { return };
-        let queue = &mut flow.lanes[lane as usize].queue;
+        let queue = &mut flow.pools[pool as usize].queue;
         if let Some(entry) = queue.pop_back() {
             queue.insert(queue.partition_point(|other| *other < entry), entry);
         }
@@ -89,36 +89,36 @@ impl Scheduler {
         call.order = order;
         let (flow, step) = (call.flow, call.step.index);
         if let Some(plan) = self.plan(flow) {
-            self.join_queue(flow, plan.lanes[step as usize].0, order, id);
+            self.join_queue(flow, plan.workers[step as usize].pool, order, id);
         }
     }
 
-    pub(super) fn join_queue(&mut self, flow_id: Id, lane: u32, order: u64, id: Id) {
+    pub(super) fn join_queue(&mut self, flow_id: Id, pool: u32, order: u64, id: Id) {
         let Some(flow) = self.flows.get_mut(flow_id) else { return };
-        flow.lanes[lane as usize].queue.push_back((order, id));
+        flow.pools[pool as usize].queue.push_back((order, id));
         match &flow.parent {
             Some(parent) if !flow.attached => {
                 let parent = parent.call;
                 self.rouse(parent);
             }
-            _ if self.ready.last() == Some(&(flow_id, lane)) => {}
-            _ => self.ready.push((flow_id, lane)),
+            _ if self.ready.last() == Some(&(flow_id, pool)) => {}
+            _ => self.ready.push((flow_id, pool)),
         }
     }
 
     #[inline]
-    fn has_worker(&self, flow: Id, lane: u32) -> bool {
+    fn has_worker(&self, flow: Id, pool: u32) -> bool {
         self.stage == Stage::Active
             && self.flows.get(flow).is_some_and(|flow| {
-                let free = flow.lanes[lane as usize].busy < flow.plan.lanes[lane as usize].1;
+                let free = flow.pools[pool as usize].busy < flow.plan.workers[pool as usize].count;
                 free && flow.attached && flow.outcome.is_none()
             })
     }
 
     /// The call or batch at the head of a queue, once outdated entries are dropped.
     #[inline]
-    pub(super) fn first_in_line(&mut self, flow: Id, lane: u32) -> Option<Id> {
-        let queue = &mut self.flows.get_mut(flow)?.lanes[lane as usize].queue;
+    pub(super) fn first_in_line(&mut self, flow: Id, pool: u32) -> Option<Id> {
+        let queue = &mut self.flows.get_mut(flow)?.pools[pool as usize].queue;
         loop {
             let (order, id) = *queue.front()?;
             let current = match self.batches.get(id) {
@@ -134,10 +134,10 @@ impl Scheduler {
         }
     }
 
-    /// Starts queued work while the lane has a worker for it.
-    pub(super) fn dispatch(&mut self, flow: Id, lane: u32) {
-        while self.has_worker(flow, lane)
-            && let Some(id) = self.first_in_line(flow, lane)
+    /// Starts queued work while the pool has a worker for it.
+    pub(super) fn dispatch(&mut self, flow: Id, pool: u32) {
+        while self.has_worker(flow, pool)
+            && let Some(id) = self.first_in_line(flow, pool)
         {
             // Starting outdates the entry, which the next look then drops.
             if self.batches.get(id).is_some() {
@@ -171,7 +171,7 @@ impl Scheduler {
                 call.flow,
                 RunError::Runaway { steps: call.trail.last_loop(), limit: flow.limits.max_depth },
             );
-            return self.end_flow(flow, error.into());
+            return self.end_flow(flow, Outcome::Failed(error));
         }
         if call.launch == 0 {
             call.first_started = self.now;
@@ -198,7 +198,7 @@ impl Scheduler {
             (call.flow, call.step.index, std::mem::replace(&mut call.phase, Phase::Running));
         self.account(flow, index, before, Phase::Running);
         if self.detail != Detail::Silent {
-            let inputs = EventNote::of_args(&launch.args, self.detail == Detail::Payloads);
+            let inputs = EventSummary::of_args(&launch.args, self.detail == Detail::Payloads);
             self.note(Some(launch.source()), ItemKind::StepStarted { inputs });
         }
         self.actions.push(Action::Start(launch));
@@ -227,11 +227,11 @@ impl Scheduler {
         change.add(before.load(), -1);
         flow.load.add(change, 1);
         if before.holds_slot() != after.holds_slot()
-            && let Some(&(index, _)) = flow.plan.lanes.get(step as usize)
+            && let Some(index) = flow.plan.workers.get(step as usize).map(|workers| workers.pool)
         {
-            let lane = &mut flow.lanes[index as usize];
-            lane.busy = if after.holds_slot() { lane.busy + 1 } else { lane.busy.saturating_sub(1) };
-            if before.holds_slot() && !lane.queue.is_empty() {
+            let pool = &mut flow.pools[index as usize];
+            pool.busy = if after.holds_slot() { pool.busy + 1 } else { pool.busy.saturating_sub(1) };
+            if before.holds_slot() && !pool.queue.is_empty() {
                 self.ready.push((flow_id, index));
             }
         }
@@ -322,7 +322,7 @@ impl Scheduler {
                 }
                 self.route(scope, event, trail);
             }
-            (Output::Stop(result), false) => self.end_flow(flow, super::Outcome::Completed(result)),
+            (Output::Stop(result), false) => self.end_flow(flow, Outcome::Completed(result)),
             (output, _) => self.commit_any(id, *call, output, trail),
         }
         if self.scopes.get(scope).is_some_and(|scope| scope.work.is_empty()) {
@@ -345,7 +345,7 @@ impl Scheduler {
         let Some(plan) = self.plan(call.flow) else { return };
         let count = call.emission().map(|emission| emission.count);
         let emitted = plan.step(call.step.index).emitter.as_deref().zip(count);
-        let outputs = EventNote::of_output(output, emitted, self.detail == Detail::Payloads);
+        let outputs = EventSummary::of_output(output, emitted, self.detail == Detail::Payloads);
         self.note(Some(self.source(id, call)), ItemKind::StepFinished { outputs });
     }
 
@@ -400,42 +400,5 @@ impl Scheduler {
 
     pub(crate) fn source_of(&self, id: Id) -> Option<Source> {
         self.calls.get(id).map(|call| self.source(id, call))
-    }
-}
-
-impl Call {
-    /// Resets what is counted for each attempt, and gives the `once` values so far.
-    #[inline]
-    fn begin_attempt(&mut self) -> Vec<(super::Key, Payload)> {
-        let Some(waiting) = &mut self.waiting else { return Vec::new() };
-        waiting.replies = 0;
-        let unfinished = waiting.records.iter().filter(|(_, record)| !matches!(record, Record::Done { .. }));
-        waiting.unclaimed = unfinished.map(|(key, _)| key.clone()).collect();
-        if let Some(emission) = &mut waiting.emission {
-            (emission.count, emission.wants_room) = (0, false);
-        }
-        let once = |(key, record): (&super::Key, &Record)| match record {
-            Record::Done { reply: Reply::Value(value), .. } if key.kind == KeyKind::Once => {
-                Some((key.clone(), value.clone()))
-            }
-            _ => None,
-        };
-        waiting.records.iter().filter_map(once).collect()
-    }
-
-    fn replies(&self) -> u32 {
-        self.waiting.as_ref().map_or(0, |waiting| waiting.replies)
-    }
-
-    pub(super) fn emission(&self) -> Option<&super::state::Emission> {
-        self.waiting.as_ref()?.emission.as_ref()
-    }
-
-    pub(super) fn emission_mut(&mut self) -> Option<&mut super::state::Emission> {
-        self.waiting.as_mut()?.emission.as_mut()
-    }
-
-    pub(super) fn records(&self) -> impl Iterator<Item = (&super::Key, &Record)> {
-        self.waiting.iter().flat_map(|waiting| waiting.records.iter())
     }
 }

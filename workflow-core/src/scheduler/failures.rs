@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::state::{Found, Phase, Record, Trail};
-use super::{Id, ItemKind, Plan, ROOT, Reply, RunError, Scheduler};
-use crate::event::{Arg, Failure, FailureKind, Gather, Message, Name, Payload, Shape, StepError, Wrapper};
+use super::{Id, ItemKind, Outcome, Plan, ROOT, Reply, RunError, Scheduler};
+use crate::event::{Arg, Failure, Gather, Message, Name, Payload, Shape, StepError, StepErrorKind, Wrapper};
 
 /// How many failed batches a scope remembers, so that a long-lived run does not grow.
 const MAX_LOST: usize = 1_024;
@@ -59,7 +59,7 @@ impl Scheduler {
         let mut trail = entries.clone().next().map(|entry| entry.trail.clone()).unwrap_or_default();
         entries.for_each(|entry| trail.merge(&entry.trail));
         let reason = format!("an item of a batch ended while {}", join.describe(&plan));
-        let (step, error) = (join.step.name.clone(), StepError::of_kind(FailureKind::Unfilled, reason));
+        let (step, error) = (join.step.name.clone(), StepError::of_kind(StepErrorKind::Unfilled, reason));
         let Some((catcher, event)) = self.catcher_of_args(id, &args, &trail) else { return };
         if !self.fails_run(&catcher, id) {
             self.scopes.get_mut(id).into_iter().for_each(|scope| drop(scope.joins.remove(0)));
@@ -136,10 +136,10 @@ impl Scheduler {
             Catcher::Flow => {
                 let Failure { step, error, attempts, .. } = failure;
                 let error = match error.kind() {
-                    FailureKind::Unfilled => RunError::Stalled { reason: error.to_string() },
+                    StepErrorKind::Unfilled => RunError::Stalled { reason: error.to_string() },
                     _ => RunError::Step { step: step.into_owned(), attempts, error },
                 };
-                self.end_flow(flow, error.into());
+                self.end_flow(flow, Outcome::Failed(error));
             }
         }
     }

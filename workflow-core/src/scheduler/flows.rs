@@ -1,7 +1,9 @@
 //! A flow as a whole: its start, its clock, and the ways it ends.
 
 use super::state::{After, Phase, Record, Timer};
-use super::{Action, Closed, Id, Limits, Notice, Outcome, PlanRef, ROOT, Reply, RunError, Scheduler, Stage};
+use super::{
+    Action, CloseReason, Id, Limits, Notice, Outcome, PlanRef, ROOT, Reply, RunError, Scheduler, Stage,
+};
 
 /// Everything in a flow, without its children.
 #[derive(Default)]
@@ -45,8 +47,8 @@ impl Scheduler {
     /// Has every queue of a flow looked at.
     pub(super) fn stir_flow(&mut self, id: Id) {
         let Some(flow) = self.flows.get(id) else { return };
-        let waiting = flow.lanes.iter().enumerate().rev().filter(|(_, lane)| !lane.queue.is_empty());
-        self.ready.extend(waiting.map(|(lane, _)| (id, lane as u32)));
+        let waiting = flow.pools.iter().enumerate().rev().filter(|(_, pool)| !pool.queue.is_empty());
+        self.ready.extend(waiting.map(|(pool, _)| (id, pool as u32)));
         if id != ROOT {
             self.stirred.push(id);
         }
@@ -67,7 +69,7 @@ impl Scheduler {
         }
         // The work stays, so that the run can be retried, or resumed from a snapshot.
         self.calls.ids().into_iter().for_each(|call| self.stop(call, After::Requeue));
-        self.all_questions().iter().for_each(|open| self.announce_closed(open, Closed::Withdrawn));
+        self.all_questions().iter().for_each(|open| self.announce_closed(open, CloseReason::Withdrawn));
     }
 
     /// Fails a flow whose top level has no work left, unless the outside can still bring some.
@@ -91,7 +93,7 @@ impl Scheduler {
             true => "nothing is left to run, and no step returned a `StopEvent`".to_owned(),
             false => format!("{}, and nothing is left that could bring it", stuck.join("; ")),
         };
-        self.end_flow(id, RunError::Stalled { reason }.into());
+        self.end_flow(id, Outcome::Failed(RunError::Stalled { reason }));
     }
 
     /// Tells a child's parent when it has ended, and when it starts or stops working.
@@ -150,17 +152,19 @@ impl Scheduler {
         if awaited || self.scopes.get(ROOT).is_none_or(|scope| scope.work.is_empty()) {
             return false;
         }
-        let blocked = self.step_names(|phase| phase != Phase::Queued).join("`, `");
+        let blocked = self.begun_steps(&self.calls.ids()).join("`, `");
         let reason = format!(
             "`{blocked}` waits for work that needs the worker it holds; raise `workers` or `in_flight`"
         );
-        self.end_flow(ROOT, RunError::Stalled { reason }.into());
+        self.end_flow(ROOT, Outcome::Failed(RunError::Stalled { reason }));
         true
     }
 
-    fn step_names(&self, wanted: impl Fn(Phase) -> bool) -> Vec<String> {
-        let calls = self.calls.sorted().into_iter().filter(|(_, call)| wanted(call.phase));
-        let mut names: Vec<String> = calls.map(|(_, call)| call.step.name.to_string()).collect();
+    /// The steps of those of these calls that are no longer queued.
+    fn begun_steps(&self, calls: &[Id]) -> Vec<String> {
+        let calls =
+            calls.iter().filter_map(|id| self.calls.get(*id)).filter(|call| call.phase != Phase::Queued);
+        let mut names: Vec<String> = calls.map(|call| call.step.name.to_string()).collect();
         names.sort();
         names.dedup();
         names
@@ -190,19 +194,15 @@ impl Scheduler {
 
     pub(super) fn time_out(&mut self, id: Id) {
         let Some(after) = self.flows.get(id).and_then(|flow| flow.limits.timeout) else { return };
-        let calls = self.contents(id).calls.into_iter().filter_map(|call| self.calls.get(call));
-        let mut active: Vec<String> =
-            calls.filter(|call| call.phase != Phase::Queued).map(|call| call.step.name.to_string()).collect();
-        active.sort();
-        active.dedup();
-        self.end_flow(id, RunError::TimedOut { after, active }.into());
+        let active = self.begun_steps(&self.contents(id).calls);
+        self.end_flow(id, Outcome::Failed(RunError::TimedOut { after, active }));
     }
 
     /// Takes up a run whose attempts are all gone.
     pub(super) fn restart(&mut self, plan: PlanRef, limits: Limits) -> Result<(), String> {
         self.stage = Stage::Dormant;
         if self.outcome().is_some_and(Outcome::is_completed) {
-            self.calls = super::Table::default();
+            self.calls = super::IdMap::default();
             return self.link();
         }
         for id in self.flows.ids() {
@@ -235,10 +235,33 @@ impl Scheduler {
             self.stirred.push(id);
             let Some(flow) = self.flows.get(id) else { continue };
             let parent =
-                flow.parent.as_ref().filter(|_| flow.lanes.iter().any(|lane| !lane.queue.is_empty()));
+                flow.parent.as_ref().filter(|_| flow.pools.iter().any(|pool| !pool.queue.is_empty()));
             parent.map(|parent| parent.call).into_iter().for_each(|call| self.rouse(call));
         }
         self.loose.extend(self.scopes.ids().into_iter().chain(self.batches.ids()));
         Ok(())
+    }
+
+    pub(super) fn leave_scope(&mut self, scope: Id, work: Id) {
+        if let Some(holder) = self.scopes.get_mut(scope) {
+            holder.work.remove(work);
+            self.loose.push(scope);
+        }
+    }
+
+    /// Ends a scope and all the work in it.
+    pub(super) fn cancel_scope(&mut self, id: Id) {
+        let Some(scope) = self.scopes.remove(id) else { return };
+        for work in scope.work.ids() {
+            self.discard_call(work);
+            self.cancel_batch(work);
+            self.withdraw_question(work);
+        }
+        if let Some(batch_id) = scope.batch
+            && let Some(batch) = self.batches.get_mut(batch_id)
+        {
+            batch.items.remove(id);
+            self.loose.push(batch_id);
+        }
     }
 }

@@ -50,7 +50,7 @@ impl Scheduler {
     }
 
     /// Whether calls may start.
-    pub fn is_active(&self) -> bool {
+    pub(crate) fn is_active(&self) -> bool {
         self.stage == Stage::Active
     }
 
@@ -60,7 +60,7 @@ impl Scheduler {
         match &root.outcome {
             Some(outcome) if self.is_finished() => outcome.status(),
             _ if root.load.running > 0 => RunStatus::Running,
-            _ if !self.is_active() && root.lanes.iter().any(|lane| !lane.queue.is_empty()) => {
+            _ if !self.is_active() && root.pools.iter().any(|pool| !pool.queue.is_empty()) => {
                 RunStatus::Running
             }
             _ => RunStatus::Waiting,
@@ -84,14 +84,9 @@ impl Scheduler {
         alive.map(|(id, call)| Ticket { call: id, launch: call.launch }).collect()
     }
 
-    /// Whether the scheduler still expects this attempt to end.
-    pub fn is_alive(&self, ticket: Ticket) -> bool {
-        self.calls.get(ticket.call).is_some_and(|call| call.launch == ticket.launch && call.phase.is_alive())
-    }
-
     /// Whether the time at which a call succeeds can matter. If not, a driver need not read the clock for it.
     #[inline]
-    pub fn is_timed(&self) -> bool {
+    pub(crate) fn is_timed(&self) -> bool {
         self.flows.len() > 1
             || self.flows.get(ROOT).is_none_or(|root| root.plan.timed || root.limits.timeout.is_some())
     }

@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use super::state::{Lane, Load, Phase, Record, Timer, Waiter};
+use super::state::{Load, Phase, Pool, Record, Timer, Waiter};
 use super::waits::MAX_CHILD_DEPTH;
-use super::{Id, Plan, ROOT, Scheduler, StepRef, Table};
+use super::{Id, IdMap, Plan, ROOT, Scheduler, StepRef};
 
 /// Far beyond any real run, and low enough that counting on cannot overflow.
 const MAX_COUNT: u64 = 1 << 53;
@@ -42,9 +42,9 @@ impl Scheduler {
             .filter(|(_, call)| call.phase.is_forgotten() && call.phase.holds_slot())
         {
             if let Some(flow) = self.flows.get_mut(call.flow)
-                && let Some((lane, _)) = flow.plan.lanes.get(call.step.index as usize)
+                && let Some(workers) = flow.plan.workers.get(call.step.index as usize)
             {
-                flow.lanes[*lane as usize].busy += 1;
+                flow.pools[workers.pool as usize].busy += 1;
             }
         }
         self.stirred.clear();
@@ -84,7 +84,7 @@ impl Scheduler {
             self.flows.get_mut(id).into_iter().for_each(|flow| flow.load = Load::default());
         }
         for id in self.scopes.ids() {
-            self.scopes.get_mut(id).into_iter().for_each(|scope| scope.work = Table::default());
+            self.scopes.get_mut(id).into_iter().for_each(|scope| scope.work = IdMap::default());
         }
         for id in self.batches.ids() {
             let Some(batch) = self.batches.get_mut(id) else { continue };
@@ -97,7 +97,7 @@ impl Scheduler {
             scope.into_iter().for_each(|scope| scope.work.insert(id, ()));
             batch.backlog.retain(|chunk| !chunk.items.is_empty());
             batch.backlog_len = batch.backlog.iter().map(|chunk| chunk.items.len()).sum();
-            batch.items = Table::default();
+            batch.items = IdMap::default();
             self.timers.extend(batch.deadline.map(|at| ((at, id), Timer::Deadline)));
         }
         for (id, scope) in self.scopes.sorted() {
@@ -176,22 +176,22 @@ impl Scheduler {
     pub(super) fn link_flow(&mut self, id: Id) -> Result<(), String> {
         let Some(plan) = self.plan(id) else { return Ok(()) };
         let contents = self.contents(id);
-        let mut lanes = vec![Lane::default(); plan.steps.len()];
-        let lane_of = |step: u32| plan.lanes[step as usize].0 as usize;
+        let mut pools = vec![Pool::default(); plan.steps.len()];
+        let pool_of = |step: u32| plan.workers[step as usize].pool as usize;
         for id in contents.calls {
             let Some(call) = self.calls.get_mut(id) else { continue };
             resolve(&plan, &mut call.step)?;
-            let lane = &mut lanes[lane_of(call.step.index)];
-            lane.busy += u32::from(call.phase.holds_slot());
+            let pool = &mut pools[pool_of(call.step.index)];
+            pool.busy += u32::from(call.phase.holds_slot());
             if matches!(call.phase, Phase::Queued | Phase::Waking) {
-                lane.queue.push_back((call.order, id));
+                pool.queue.push_back((call.order, id));
             }
         }
         for id in contents.batches {
             let Some(batch) = self.batches.get_mut(id) else { continue };
             (batch.joins, batch.sole_taker) = (plan.joins_of(&batch.of), plan.sole_taker(&batch.of));
             match batch.sole_taker.zip(batch.queued) {
-                Some((step, order)) => lanes[lane_of(step)].queue.push_back((order, id)),
+                Some((step, order)) => pools[pool_of(step)].queue.push_back((order, id)),
                 None => batch.queued = None,
             }
         }
@@ -202,15 +202,15 @@ impl Scheduler {
                 require(fits && !join.slots.iter().all(VecDeque::is_empty), "a join of scope", id)?;
             }
         }
-        lanes.iter_mut().for_each(|lane| lane.queue.make_contiguous().sort_unstable());
+        pools.iter_mut().for_each(|pool| pool.queue.make_contiguous().sort_unstable());
         if let Some(flow) = self.flows.get_mut(id) {
-            flow.lanes = lanes;
+            flow.pools = pools;
         }
         Ok(())
     }
 
     fn check_depth(&self) -> Result<(), String> {
-        let mut levels = Table::<u32>::default();
+        let mut levels = IdMap::<u32>::default();
         for (id, scope) in self.scopes.sorted() {
             let above = match scope.batch {
                 Some(batch) => self.batches.get(batch).map(|batch| batch.scope),

@@ -32,7 +32,7 @@ pub(crate) use migrate::Piece;
 pub use plan::{Plan, PlanRef};
 pub use protocol::*;
 pub use routing::MAX_WAITING;
-pub(crate) use state::Table;
+pub(crate) use state::IdMap;
 use state::{Batch, Call, Flow, Question, Scope, Timer};
 pub use state::{Id, Key, KeyKind, Limits, Parent, StepRef, Time};
 
@@ -54,10 +54,10 @@ pub struct Scheduler {
     /// Random; signs question ids. Each fork adds one.
     tags: SmallVec<[u32; 2]>,
     stage: Stage,
-    flows: Table<Flow>,
-    scopes: Table<Scope>,
-    calls: Table<Box<Call>>,
-    batches: Table<Box<Batch>>,
+    flows: IdMap<Flow>,
+    scopes: IdMap<Scope>,
+    calls: IdMap<Box<Call>>,
+    batches: IdMap<Box<Batch>>,
     questions: BTreeMap<Id, Box<Question>>,
 
     #[serde(skip)]
@@ -132,10 +132,10 @@ impl Scheduler {
             last_order: 0,
             tags: smallvec::smallvec![tag],
             stage: Stage::Dormant,
-            flows: Table::with(ROOT, Flow::new(plan, limits, None, state)),
-            scopes: Table::with(ROOT, Scope::root(ROOT)),
-            calls: Table::default(),
-            batches: Table::default(),
+            flows: IdMap::with(ROOT, Flow::new(plan, limits, None, state)),
+            scopes: IdMap::with(ROOT, Scope::root(ROOT)),
+            calls: IdMap::default(),
+            batches: IdMap::default(),
             questions: BTreeMap::new(),
             timers: BTreeMap::new(),
             detail: Detail::default(),
@@ -192,7 +192,7 @@ impl Scheduler {
 
     /// Hands back the launch of an attempt that is over, so that its memory can serve the next.
     #[inline]
-    pub fn recycle(&mut self, launch: Box<Launch>) {
+    pub(crate) fn recycle(&mut self, launch: Box<Launch>) {
         self.spares.launch = Some(launch);
     }
 
@@ -233,8 +233,8 @@ impl Scheduler {
         loop {
             if let Some(id) = self.loose.pop() {
                 self.review(id);
-            } else if let Some((flow, lane)) = self.ready.pop() {
-                self.dispatch(flow, lane);
+            } else if let Some((flow, pool)) = self.ready.pop() {
+                self.dispatch(flow, pool);
             } else if let Some(flow) = self.stirred.pop() {
                 self.review_child(flow);
             } else if !self.review_root() {

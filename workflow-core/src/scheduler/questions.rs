@@ -1,8 +1,8 @@
 //! Questions: opened, and then answered, expired or withdrawn.
 
 use super::state::{Question, Timer, Waiter};
-use super::{Closed, Id, ItemKind, OpenQuestion, QuestionId, Rejection, Reply, Scheduler, Source};
-use crate::event::{Answered, Asked, Failure, FailureKind, Message, Payload, StepError, Wrapper};
+use super::{CloseReason, Id, ItemKind, OpenQuestion, QuestionId, Rejection, Reply, Scheduler, Source};
+use crate::event::{Answered, Asked, Failure, Message, Payload, StepError, StepErrorKind, Wrapper};
 
 impl Scheduler {
     pub(super) fn ask(&mut self, asked: Asked, source: Source, waiter: Waiter) -> Id {
@@ -30,7 +30,7 @@ impl Scheduler {
         self.note(Some(open.source().clone()), ItemKind::Question(open));
     }
 
-    pub(super) fn announce_closed(&mut self, open: &OpenQuestion, reason: Closed) {
+    pub(super) fn announce_closed(&mut self, open: &OpenQuestion, reason: CloseReason) {
         self.note(Some(open.source().clone()), ItemKind::QuestionClosed { id: open.id(), reason });
     }
 
@@ -52,7 +52,7 @@ impl Scheduler {
         }
     }
 
-    fn close_question(&mut self, id: Id, reason: Closed) -> Option<Question> {
+    fn close_question(&mut self, id: Id, reason: CloseReason) -> Option<Question> {
         let question = self.questions.remove(&id)?;
         if let Some(at) = question.open.expiry() {
             self.timers.remove(&(at, id));
@@ -72,11 +72,11 @@ impl Scheduler {
     }
 
     pub(super) fn withdraw_question(&mut self, id: Id) {
-        self.close_question(id, Closed::Withdrawn);
+        self.close_question(id, CloseReason::Withdrawn);
     }
 
     pub(super) fn answer(&mut self, id: Id, answer: Payload) {
-        let Some(Question { open, waiter }) = self.close_question(id, Closed::Answered) else { return };
+        let Some(Question { open, waiter }) = self.close_question(id, CloseReason::Answered) else { return };
         for ancestor in open.source().child() {
             self.calls.get_mut(ancestor.call).into_iter().for_each(|call| call.trail.depth = 0);
         }
@@ -103,7 +103,7 @@ impl Scheduler {
         let (scope, trail) = match waiter {
             Waiter::Scope { scope, trail } => (scope, trail),
             Waiter::Call { call, key } => {
-                self.close_question(id, Closed::Expired);
+                self.close_question(id, CloseReason::Expired);
                 return self.resolve(call, key, Reply::Expired);
             }
         };
@@ -113,21 +113,21 @@ impl Scheduler {
         };
         let plan = self.scopes.get(scope).and_then(|scope| self.plan(scope.flow));
         if plan.is_some_and(|plan| plan.route(&event.name).is_some()) {
-            self.close_question(id, Closed::Expired);
+            self.close_question(id, CloseReason::Expired);
             return self.route(scope, event, trail);
         }
         let catcher = self.catcher(scope, &trail, true);
         // Set aside, so that the run's end does not call it withdrawn.
         let kept = if self.fails_run(&catcher, scope) { self.questions.remove(&id) } else { None };
         if kept.is_some() {
-            self.announce_closed(&open, Closed::Expired);
+            self.announce_closed(&open, CloseReason::Expired);
         } else {
-            self.close_question(id, Closed::Expired);
+            self.close_question(id, CloseReason::Expired);
         }
         let reason =
             format!("question `{}` expired, and no step takes `{}`", open.event().name(), event.name);
         let (step, error) =
-            (open.source().step().to_owned().into(), StepError::of_kind(FailureKind::Expired, reason));
+            (open.source().step().to_owned().into(), StepError::of_kind(StepErrorKind::Expired, reason));
         self.raise(catcher, scope, Failure { event, step, error, attempts: 1 }, trail);
         if let Some(mut question) = kept {
             // A retry of the run puts the question again, with no deadline.

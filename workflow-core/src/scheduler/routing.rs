@@ -173,29 +173,6 @@ impl Scheduler {
         );
         self.loose.push(ROOT);
     }
-
-    pub(super) fn leave_scope(&mut self, scope: Id, work: Id) {
-        if let Some(holder) = self.scopes.get_mut(scope) {
-            holder.work.remove(work);
-            self.loose.push(scope);
-        }
-    }
-
-    /// Ends a scope and all the work in it.
-    pub(super) fn cancel_scope(&mut self, id: Id) {
-        let Some(scope) = self.scopes.remove(id) else { return };
-        for work in scope.work.ids() {
-            self.discard_call(work);
-            self.cancel_batch(work);
-            self.withdraw_question(work);
-        }
-        if let Some(batch_id) = scope.batch
-            && let Some(batch) = self.batches.get_mut(batch_id)
-        {
-            batch.items.remove(id);
-            self.loose.push(batch_id);
-        }
-    }
 }
 
 fn flatten(output: Output, singles: &mut SmallVec<[Output; 2]>, lists: &mut Vec<List>) {

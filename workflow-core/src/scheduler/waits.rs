@@ -115,7 +115,7 @@ impl Scheduler {
         let workflow = flow.parent.as_ref().map(|parent| parent.key.name.to_string()).unwrap_or_default();
         match self.rebind(id, plan) {
             Ok(()) => self.stir_flow(id),
-            Err(reason) => self.end_flow(id, RunError::Refused { id: workflow, reason }.into()),
+            Err(reason) => self.end_flow(id, Outcome::Failed(RunError::Refused { id: workflow, reason })),
         }
     }
 
@@ -130,13 +130,13 @@ impl Scheduler {
         for child in children {
             let Some(flow) = self.flows.get_mut(child) else { continue };
             flow.attached = false;
-            let lanes = flow.lanes.len() as u32;
+            let pools = flow.pools.len() as u32;
             for call in self.contents(child).calls {
                 let waits =
                     self.calls.get(call).is_some_and(|call| matches!(call.phase, Phase::Suspended { .. }));
                 self.stop(call, if waits { After::Park } else { After::Requeue });
             }
-            has_work |= (0..lanes).any(|lane| self.first_in_line(child, lane).is_some());
+            has_work |= (0..pools).any(|pool| self.first_in_line(child, pool).is_some());
         }
         has_work
     }

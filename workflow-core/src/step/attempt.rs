@@ -2,7 +2,6 @@
 
 use std::future::{Future, poll_fn};
 use std::hash::Hasher;
-use std::ops::DerefMut;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -18,20 +17,20 @@ use crate::graph::table::StepInfo;
 use crate::scheduler::{Ending, Launch};
 
 /// An attempt that is ready to run.
-pub struct Attempt<'a, L> {
+pub struct Attempt<'a> {
     /// The workflow.
     pub code: &'a Arc<dyn Code>,
     /// The step's number in it.
     pub step: usize,
-    /// What the scheduler asked for, owned or borrowed. Its arguments and state are taken out.
-    pub launch: L,
+    /// What the scheduler asked for. Its arguments and state are taken out.
+    pub launch: &'a mut Launch,
     /// From [`Mailbox::open`].
     pub mailbox: Option<Arc<Mailbox>>,
     /// Drops the attempt once it has only waited for this long.
     pub unload_after: Option<Duration>,
 }
 
-impl<L: DerefMut<Target = Launch>> Attempt<'_, L> {
+impl Attempt<'_> {
     /// Runs the step. Its future has been dropped when this returns; a plain `fn` has returned.
     ///
     /// `stopped` says whether to give up, and if not, must wake the waker when that changes.
@@ -42,7 +41,7 @@ impl<L: DerefMut<Target = Launch>> Attempt<'_, L> {
         mut stopped: impl FnMut(&Waker) -> bool,
         run_id: impl FnOnce() -> &'id str,
     ) -> Ending {
-        let Self { code, step, mut launch, mailbox, unload_after } = self;
+        let Self { code, step, launch, mailbox, unload_after } = self;
         let Some(info) = code.table().steps.get(step) else {
             return Ending::Failed {
                 error: StepError::permanent("the workflow has no such step"),
@@ -50,7 +49,7 @@ impl<L: DerefMut<Target = Launch>> Attempt<'_, L> {
             };
         };
         let began = (info.retry || info.attempts > 1 || info.timeout.is_some()).then(Instant::now);
-        let mut call = Invocation::new(&mut launch, mailbox.clone());
+        let mut call = Invocation::new(launch, mailbox.clone());
         let ending = if info.blocking {
             Box::pin(run_blocking(code.clone(), step, call, mailbox.as_deref(), stopped)).await
         } else {

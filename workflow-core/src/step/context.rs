@@ -1,4 +1,4 @@
-//! What a step can do besides returning.
+//! What a step can do besides returning. `child` needs a runner, and so is in `driver/child.rs`.
 
 use std::any::Any;
 use std::fmt;

@@ -10,10 +10,11 @@ use std::task::{Wake, Waker};
 
 use siphasher::sip::SipHasher13;
 
-use super::{Code, Port, lock};
+use super::{Code, Port};
 use crate::event::{Name, Payload, PayloadError, Shape, StepError};
 use crate::graph::table::StepInfo;
 use crate::scheduler::{Key, KeyKind, Launch, Notice, Reply, Report, Source, Ticket};
+use crate::sync::lock;
 
 thread_local! {
     /// The mailbox and the mark of the `once` effect that this thread is polling.

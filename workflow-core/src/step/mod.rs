@@ -14,14 +14,13 @@ mod watch;
 
 use std::future::Future;
 use std::pin::Pin;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use attempt::Attempt;
 pub use context::Context;
 pub use emitter::Emitter;
 pub use invocation::Invocation;
 pub use mailbox::{ChildCode, Mailbox};
-pub use retry::RetryPolicy;
+pub use retry::{FailedAttempt, RetryPolicy};
 pub(crate) use wait::Wait;
 pub use wait::{Ask, WaitError};
 
@@ -60,10 +59,4 @@ pub trait Port: Send + Sync + 'static {
     /// # Errors
     /// If the event cannot be stored or sent.
     fn publish(self: std::sync::Arc<Self>, source: &Source, event: Message) -> Result<(), PayloadError>;
-}
-
-/// Locks a mutex whose data stays sound if a user's `Drop` panicked under it.
-#[inline]
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -23,6 +23,7 @@ use crate::graph::table::StepInfo;
 pub struct RetryPolicy {
     attempts: u32,
     first: Duration,
+    exponential: bool,
     factor: f64,
     max_delay: Option<Duration>,
     jitter: f64,
@@ -31,8 +32,20 @@ pub struct RetryPolicy {
     custom: Option<Arc<Schedule>>,
 }
 
+/// What [`RetryPolicy::delay_with`] knows when it chooses a delay.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FailedAttempt {
+    /// How many attempts have been made, this one included.
+    pub attempts: u32,
+    /// The time since the first began.
+    pub elapsed: Duration,
+    /// This one's error.
+    pub error: StepError,
+}
+
 type Predicate = dyn Fn(&StepError) -> bool + Send + Sync;
-type Schedule = dyn Fn(u32, Duration, &StepError) -> Option<Duration> + Send + Sync;
+type Schedule = dyn Fn(&FailedAttempt) -> Option<Duration> + Send + Sync;
 
 impl Default for RetryPolicy {
     fn default() -> Self {
@@ -40,7 +53,8 @@ impl Default for RetryPolicy {
         Self {
             attempts: 3,
             first,
-            factor: 1.0,
+            exponential: false,
+            factor: 2.0,
             max_delay,
             jitter: 0.0,
             max_elapsed,
@@ -65,19 +79,19 @@ impl RetryPolicy {
     /// Waits the same time before each retry.
     #[must_use]
     pub fn fixed(self, delay: Duration) -> Self {
-        Self { first: delay, factor: 1.0, ..self }
+        Self { first: delay, exponential: false, ..self }
     }
 
     /// Waits `first` before the first retry, and doubles that each time, up to a minute by default.
     #[must_use]
     pub fn exponential(self, first: Duration) -> Self {
-        Self { first, factor: 2.0, ..self }
+        Self { first, exponential: true, ..self }
     }
 
     /// Multiplies the delay by this, in place of 2. Values below 1 count as 1.
     #[must_use]
     pub fn factor(self, factor: f64) -> Self {
-        Self { factor: factor.max(1.0), ..self }
+        Self { factor: factor.max(1.0), exponential: true, ..self }
     }
 
     /// Caps the delay, jitter included. A [`retry_after`](crate::retry_after) is not capped.
@@ -104,12 +118,11 @@ impl RetryPolicy {
         Self { when: Some(Arc::new(predicate)), ..self }
     }
 
-    /// Takes each delay from `schedule`, which is given the attempts made, the time since the first began, and
-    /// the error. `None` gives up. The limits and the predicate still apply.
+    /// Takes each delay from `schedule`. `None` gives up. The limits and the predicate still apply.
     #[must_use]
     pub fn delay_with(
         self,
-        schedule: impl Fn(u32, Duration, &StepError) -> Option<Duration> + Send + Sync + 'static,
+        schedule: impl Fn(&FailedAttempt) -> Option<Duration> + Send + Sync + 'static,
     ) -> Self {
         Self { custom: Some(Arc::new(schedule)), ..self }
     }
@@ -136,11 +149,12 @@ impl RetryPolicy {
         {
             return None;
         }
+        let factor = if self.exponential { self.factor } else { 1.0 };
         let planned = match &self.custom {
-            Some(schedule) => schedule(attempts, elapsed, error)?,
-            None => scale(self.first, self.factor.powf(f64::from(attempts.saturating_sub(1)))),
+            Some(schedule) => schedule(&FailedAttempt { attempts, elapsed, error: error.clone() })?,
+            None => scale(self.first, factor.powf(f64::from(attempts.saturating_sub(1)))),
         };
-        let grows = self.custom.is_none() && self.factor > 1.0;
+        let grows = self.custom.is_none() && factor > 1.0;
         let cap = self.max_delay.unwrap_or(if grows {
             self.first.saturating_mul(2).max(Duration::from_secs(60))
         } else {
@@ -166,7 +180,7 @@ impl fmt::Debug for RetryPolicy {
         f.debug_struct("RetryPolicy")
             .field("attempts", &self.attempts)
             .field("first", &self.first)
-            .field("factor", &self.factor)
+            .field("factor", &self.exponential.then_some(self.factor))
             .field("max_delay", &self.max_delay)
             .field("jitter", &self.jitter)
             .field("max_elapsed", &self.max_elapsed)

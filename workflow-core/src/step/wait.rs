@@ -145,7 +145,7 @@ impl<Q: Question> Future for Ask<Q> {
         loop {
             let waiting = wait.get_or_insert_with(|| {
                 let mut aliases = Vec::new();
-                Q::INFO.renames(&mut aliases);
+                Q::__INFO.renames(&mut aliases);
                 let request =
                     Request::Ask { digest: asked.question.value.digest(), asked: asked.clone(), aliases };
                 Wait::new(mailbox.clone(), key.clone(), request, None)

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::time::{Instant, Sleep};
 
 use super::Mailbox;
-use crate::event::{FailureKind, StepError};
+use crate::event::{StepError, StepErrorKind};
 use crate::scheduler::{Ending, KeyKind, Report};
 
 pub(super) struct Watch {
@@ -118,7 +118,7 @@ impl Watch {
         let Some((limit, countdown)) = &mut self.timeout else { return Poll::Pending };
         countdown.set_running(running);
         countdown.poll(cx).map(|()| {
-            let error = StepError::of_kind(FailureKind::Timeout, format!("timed out after {limit:?}"));
+            let error = StepError::of_kind(StepErrorKind::Timeout, format!("timed out after {limit:?}"));
             Err(Ending::Failed { error, retry_in: None })
         })
     }

@@ -12,7 +12,7 @@ pub struct StoreError {
 }
 
 /// The cause of a [`StoreError`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum StoreErrorKind {
@@ -28,6 +28,8 @@ pub enum StoreErrorKind {
     Unreadable,
     /// The disk or the database failed.
     Io,
+    /// A setting is not valid, so trying again does not help.
+    Config,
 }
 
 impl StoreError {
@@ -37,14 +39,14 @@ impl StoreError {
     }
 
     /// An error about one run, in the usual words for its kind.
-    pub fn about(id: &str, kind: StoreErrorKind) -> Self {
+    pub fn for_run(kind: StoreErrorKind, id: &str) -> Self {
         let problem = match kind {
             StoreErrorKind::NotFound => "is not in the store",
             StoreErrorKind::Exists => "is in the store already",
             StoreErrorKind::Conflict => "is in conflict: another owner holds it",
             StoreErrorKind::Fenced => "was not written: this process no longer owns it",
             StoreErrorKind::Unreadable => "cannot be read",
-            StoreErrorKind::Io => "could not be stored",
+            StoreErrorKind::Io | StoreErrorKind::Config => "could not be stored",
         };
         Self::new(kind, format!("run `{id}` {problem}"))
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::ops::Bound::{Excluded, Unbounded};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::StoreErrorKind::{Conflict, Exists, Fenced, Io, NotFound};
 use super::{Commit, Lease, Log, Record, RunInfo, RunQuery, RunStore, StoreError, StoreFuture};
@@ -52,17 +52,17 @@ impl Entry {
 impl Runs {
     fn get(&mut self, id: &str) -> Result<&mut Entry, StoreError> {
         let entry = self.numbers.get(id).and_then(|number| self.by_number.get_mut(number));
-        entry.ok_or_else(|| StoreError::about(id, NotFound))
+        entry.ok_or_else(|| StoreError::for_run(NotFound, id))
     }
 
     fn unowned(&mut self, id: &str) -> Result<&mut Entry, StoreError> {
         let entry = self.get(id)?;
-        if entry.owner.is_some() { Err(StoreError::about(id, Conflict)) } else { Ok(entry) }
+        if entry.owner.is_some() { Err(StoreError::for_run(Conflict, id)) } else { Ok(entry) }
     }
 
     fn owned(&mut self, lease: &Lease) -> Result<&mut Entry, StoreError> {
         let entry = self.get(&lease.id).ok().filter(|entry| entry.owner == Some(lease.token));
-        entry.ok_or_else(|| StoreError::about(&lease.id, Fenced))
+        entry.ok_or_else(|| StoreError::for_run(Fenced, &lease.id))
     }
 
     fn next(&mut self) -> u64 {
@@ -78,7 +78,7 @@ impl MemoryStore {
     }
 
     fn lock(&self) -> MutexGuard<'_, Runs> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::sync::lock(&self.0)
     }
 
     fn with<'a, T>(
@@ -99,7 +99,7 @@ impl RunStore for MemoryStore {
     fn create<'a>(&'a self, id: &'a str, workflow: &'a str, first: Commit) -> StoreFuture<'a, Lease> {
         self.with(move |runs| {
             if runs.numbers.contains_key(id) {
-                return Err(StoreError::about(id, Exists));
+                return Err(StoreError::for_run(Exists, id));
             }
             let number = runs.next();
             let mut entry = Entry {

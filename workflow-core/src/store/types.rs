@@ -175,7 +175,7 @@ impl RunQuery {
         Self::default()
     }
 
-    /// Admits the runs of this workflow. May be repeated.
+    /// Admits the runs of this workflow. May be repeated. A runner's `list` sets it to the runner's own.
     #[must_use]
     pub fn workflow(mut self, name: impl Into<String>) -> Self {
         self.workflows.push(name.into());
@@ -211,5 +211,11 @@ impl RunQuery {
     #[must_use]
     pub fn limit(self, limit: usize) -> Self {
         Self { limit, ..self }
+    }
+}
+
+impl std::fmt::Display for RunStatus {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(self.as_str())
     }
 }

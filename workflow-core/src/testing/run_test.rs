@@ -140,9 +140,12 @@ impl<W: Workflow> RunReport<W> {
         self.result.clone()
     }
 
-    /// The final state, if it is an `S`.
-    pub fn state<S: Stored>(&self) -> Option<S> {
-        self.state.as_ref()?.get().ok()
+    /// The final state.
+    ///
+    /// # Errors
+    /// If the workflow has no state, or its state is not an `S`.
+    pub fn state<S: Stored>(&self) -> Result<S, RunError> {
+        crate::driver::read_state(self.graph.table.state.map(|(info, _)| info.name), self.state.clone())
     }
 
     /// The whole stream.
@@ -168,7 +171,7 @@ impl<W: Workflow> RunReport<W> {
 
     /// A Mermaid diagram of the path that the run took.
     pub fn to_mermaid(&self) -> String {
-        self.graph.run_to_mermaid(&self.items)
+        self.graph.path_to_mermaid(&self.items)
     }
 }
 

@@ -8,7 +8,8 @@ use super::script::{Line, Script};
 use crate::driver::AnyRunner;
 use crate::event::{AnyEvent, Arg, Event, Message, Output, Payload, PayloadError, Question, Wire};
 use crate::scheduler::{Key, Limits, Notice, Reply, Report, Request, Source, Ticket};
-use crate::step::{Context, Emitter, Mailbox, Port, lock};
+use crate::step::{Context, Emitter, Mailbox, Port};
+use crate::sync::lock;
 
 /// Hands a step its `Context` and `Emitter`, answers its questions, and shows what it did.
 ///

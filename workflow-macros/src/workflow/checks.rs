@@ -132,7 +132,7 @@ fn source(flow: &Workflow, scope: &Scope) -> TokenStream {
     let self_ty = &flow.self_ty;
     let owner = flow.generics.params.is_empty().then(|| quote!(<#self_ty as #krate::Workflow>::graph));
     quote! {
-        __wf::Source {
+        __wf::Spelling {
             owner: &[#owner],
             names_input: #names_input,
             names_output: #names_output,

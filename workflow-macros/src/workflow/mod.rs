@@ -63,9 +63,9 @@ fn generate(flow: &Workflow, problems: &mut Problems) -> TokenStream {
                 const REPORT: &'static __wf::Report = &#report;
             }
         };
-        (instance, quote!(#assertions #krate::graph::Graph::from_table(<__Instance<Self>>::TABLE)))
+        (instance, quote!(#assertions __wf::graph(<__Instance<Self>>::TABLE)))
     } else {
-        (TokenStream::new(), quote!(#krate::graph::Graph::from_table(&__TABLE)))
+        (TokenStream::new(), quote!(__wf::graph(&__TABLE)))
     };
 
     quote! {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use tokio::time::Instant;
-use workflow_core::FailureKind;
+use workflow_core::StepErrorKind;
 
 use super::*;
 use crate::portable::support::*;
@@ -56,7 +56,7 @@ async fn a_steps_timeout_drops_its_working_child() {
     let run = Runner::new(Parent(Runner::new(Stages(probe.clone())))).start(0);
     assert_eq!(
         (step_failure(run.result().await).2.kind(), began.elapsed()),
-        (FailureKind::Timeout, secs(10))
+        (StepErrorKind::Timeout, secs(10))
     );
     assert_eq!((probe.seen().alive, probe.seen().notes), (0, vec![run.id().to_owned()]));
 }
@@ -154,4 +154,36 @@ fn declared_descendants_are_in_the_diagram() {
     for diagram in [graph.to_mermaid(), graph.to_dot()] {
         assert_mentions(diagram, &["order", "Middle", "relay", "Poll", "put", "Rate"]);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_for_a_resumed_child_must_fit_its_type_and_not_only_its_schema() {
+    struct Survey;
+    #[workflow]
+    impl Survey {
+        #[step]
+        async fn put(&self, _: StartEvent<()>) -> InputRequired<Rate> {
+            InputRequired::new(Rate(0))
+        }
+        #[step]
+        async fn hear(&self, response: HumanResponse<Rate>) -> StopEvent<u32> {
+            StopEvent(response.answer)
+        }
+    }
+    struct Study(Runner<Survey>);
+    #[workflow(children(Survey))]
+    impl Study {
+        #[step]
+        async fn order(&self, _: StartEvent<()>, ctx: Context) -> Result<StopEvent<u32>> {
+            Ok(StopEvent(ctx.child(&self.0, ()).await?))
+        }
+    }
+    let runner = Runner::new(Study(Runner::new(Survey)));
+    let run = runner.start(());
+    let id = run.next_question().await.unwrap().id();
+    let run = reload(&runner, run).await;
+    let refused = run.answer_json(id, 5_000_000_000_u64.into()).await;
+    assert!(matches!(refused, Err(workflow_core::AnswerError::WrongType { .. })), "{refused:?}");
+    run.answer_json(id, 5.into()).await.unwrap();
+    assert_eq!(run.await.unwrap(), 5);
 }

@@ -76,6 +76,10 @@ async fn delays_are_fixed_or_grow_up_to_a_cap() {
     assert_eq!(delays(five.clone().fixed(secs(2)), down).await, [2_000; 4]);
     assert_eq!(delays(five.clone().fixed(secs(0)), down).await, [0; 4]);
     assert_eq!(delays(five.clone().exponential(secs(1)), down).await, [1_000, 2_000, 4_000, 8_000]);
+    assert_eq!(
+        delays(five.clone().factor(3.0).exponential(secs(1)), down).await,
+        [1_000, 3_000, 9_000, 27_000]
+    );
     let capped = five.exponential(secs(1)).factor(3.0).max_delay(secs(10));
     assert_eq!(delays(capped, down).await, [1_000, 3_000, 9_000, 10_000]);
 }
@@ -108,7 +112,8 @@ async fn a_predicate_sees_the_original_error() {
 
 #[tokio::test(start_paused = true)]
 async fn a_custom_schedule_sets_each_delay_or_gives_up() {
-    let schedule = |made: u32, elapsed: Duration, _: &StepError| (made < 4).then_some(elapsed + secs(1));
+    let schedule =
+        |failed: &workflow_core::FailedAttempt| (failed.attempts < 4).then_some(failed.elapsed + secs(1));
     assert_eq!(
         delays(RetryPolicy::new().attempts(9).delay_with(schedule), down).await,
         [1_000, 2_000, 4_000]

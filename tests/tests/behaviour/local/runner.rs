@@ -211,3 +211,21 @@ async fn a_panic_in_a_clone_or_a_policy_fails_the_step_and_not_the_runner() {
         assert_mentions(step_failure(run.await).2, &["cannot be copied"]);
     }
 }
+
+#[tokio::test]
+async fn a_programs_seed_repeats_no_run_id_and_no_idempotency_key() {
+    struct Charge;
+    #[workflow]
+    impl Charge {
+        #[step]
+        async fn charge(&self, _: StartEvent<()>, ctx: Context) -> StopEvent<(String, String)> {
+            StopEvent((ctx.run_id().to_owned(), ctx.idempotency_key()))
+        }
+    }
+    let seeded = async |options| {
+        fastrand::seed(7);
+        Runner::new(Charge).start_with((), options).await.unwrap().await.unwrap()
+    };
+    assert_ne!(seeded(RunOptions::new()).await.0, seeded(RunOptions::new()).await.0);
+    assert_ne!(seeded(RunOptions::new().id("a")).await.1, seeded(RunOptions::new().id("a")).await.1);
+}

@@ -1,6 +1,6 @@
 //! The stream: its items, their order, and its readers.
 
-use workflow_core::{EventNote, ItemKind};
+use workflow_core::{EventSummary, ItemKind};
 
 use super::*;
 use crate::portable::support::*;
@@ -33,10 +33,12 @@ impl Chain {
 }
 
 fn describe(item: &StreamItem) -> String {
-    let list = |notes: &[EventNote]| {
-        let value = |note: &EventNote| note.payload().map(|value| format!("={}", value.to_json().unwrap()));
-        let each =
-            |note: &EventNote| format!("{} {}{}", note.count(), note.name(), value(note).unwrap_or_default());
+    let list = |notes: &[EventSummary]| {
+        let value =
+            |note: &EventSummary| note.payload().map(|value| format!("={}", value.to_json().unwrap()));
+        let each = |note: &EventSummary| {
+            format!("{} {}{}", note.count(), note.name(), value(note).unwrap_or_default())
+        };
         notes.iter().map(each).collect::<Vec<_>>().join(", ")
     };
     let what = match item.kind() {

@@ -98,7 +98,7 @@ async fn a_run_test_with_no_answer_says_so() {
 #[tokio::test(start_paused = true)]
 async fn a_run_test_gives_the_result_with_the_stream() {
     let report = RunTest::new(Sums::default()).answer::<Rate>(10).run(3).await;
-    assert_eq!((report.result().unwrap(), report.state::<u32>()), (120, Some(12)));
+    assert_eq!((report.result().unwrap(), report.state::<u32>()), (120, Ok(12)));
     assert_eq!((report.published::<Note>().len(), report.asked::<Rate>()[0].0), (4, 12));
     assert!(report.steps().ends_with(&["double", "add", "rated"]));
     assert!(ending(report.items()).is_completed());
@@ -122,7 +122,7 @@ async fn a_run_test_sends_events_and_ends_with_a_chat_that_has_no_more() {
     }
     let test = RunTest::new(Chat).send(Item(1)).send(Item(2)).run(());
     let report = tokio::time::timeout(secs(1_000), test).await.expect("the test hangs");
-    assert_eq!(report.state(), Some(vec![1_u32, 2]));
+    assert_eq!(report.state(), Ok(vec![1_u32, 2]));
     assert!(matches!(report.result(), Err(RunError::Stopped)));
 }
 
@@ -190,4 +190,31 @@ async fn the_stepper_enters_children_and_can_finish_or_be_cancelled() {
     let stepper = runner.stepper(());
     stepper.cancel().await;
     assert!(matches!(stepper.finish().await, Err(RunError::Cancelled)));
+}
+
+#[tokio::test]
+async fn the_stepper_moves_on_from_a_plain_fn_that_waits_for_room() {
+    struct Feed;
+    #[workflow]
+    impl Feed {
+        #[step(in_flight = 1)]
+        fn feed(&self, count: StartEvent<u32>, out: Emitter<Item>) {
+            (0..*count).for_each(|n| out.blocking_emit(Item(n)));
+        }
+        #[step]
+        async fn work(&self, item: Item) -> Done {
+            Done(item.0)
+        }
+        #[step]
+        async fn sum(&self, all: Vec<Done>) -> StopEvent<u32> {
+            StopEvent(all.iter().map(|done| done.0).sum())
+        }
+    }
+    let mut stepper = Runner::new(Feed).stepper(3);
+    let mut steps = Vec::new();
+    while let Some(source) = tokio::time::timeout(secs(60), stepper.step()).await.expect("it hangs") {
+        steps.push(source.step().to_owned());
+    }
+    assert_eq!(steps, ["feed", "work", "work", "work", "sum"]);
+    assert_eq!(stepper.finish().await.unwrap(), 3);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tokio::time::Instant;
-use workflow_core::{AnswerError, FailureKind, QuestionId, RunStatus};
+use workflow_core::{AnswerError, QuestionId, RunStatus, StepErrorKind};
 
 use super::*;
 use crate::portable::support::*;
@@ -185,7 +185,7 @@ async fn a_step_timeout_is_paused_by_waits_and_not_reset() {
     let open = run.next_question().await.unwrap();
     wait(1_000).await;
     run.answer::<Rate>(open.id(), 0).await.unwrap();
-    assert_eq!((step_failure(run.await).2.kind(), began.elapsed()), (FailureKind::Timeout, secs(1_110)));
+    assert_eq!((step_failure(run.await).2.kind(), began.elapsed()), (StepErrorKind::Timeout, secs(1_110)));
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,7 +1,7 @@
 //! Routing, workers, state, and the ways a run ends.
 
 use workflow_core::prelude::*;
-use workflow_core::{FailureKind, ItemKind, SendError};
+use workflow_core::{ItemKind, SendError, StepErrorKind};
 
 use super::support::*;
 use crate::harness::{cases, start, ticks};
@@ -296,14 +296,14 @@ async fn a_panic_is_a_failure() {
     }
     let run = start(Runner::new(Panicky), ()).await;
     let (step, _, error) = step_failure(run.result().await);
-    assert_eq!((step.as_str(), error.kind()), ("second", FailureKind::Panic));
+    assert_eq!((step.as_str(), error.kind()), ("second", StepErrorKind::Panic));
     assert_mentions(error, &["no room for 9"]);
     let failed = |item: &workflow_core::StreamItem| match item.kind() {
         ItemKind::AttemptFailed { error, retry_in, .. } => Some((error.kind(), retry_in.is_some())),
         _ => None,
     };
     let failures: Vec<_> = run.events().await.iter().filter_map(failed).collect();
-    assert_eq!(failures, [(FailureKind::Panic, true), (FailureKind::Panic, false)]);
+    assert_eq!(failures, [(StepErrorKind::Panic, true), (StepErrorKind::Panic, false)]);
 }
 
 async fn a_starved_join_fails_at_once() {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use workflow_core::FailureKind;
+use workflow_core::StepErrorKind;
 use workflow_core::prelude::*;
 
 use super::support::*;
@@ -54,7 +54,7 @@ async fn a_timeout_fails_only_that_attempt() {
     }
     assert_eq!(run(Slow(Probe::default()), 2).await.unwrap(), 0);
     let (_, attempts, error) = step_failure(run(Slow(Probe::default()), 3).await);
-    assert_eq!((attempts, error.kind()), (2, FailureKind::Timeout));
+    assert_eq!((attempts, error.kind()), (2, StepErrorKind::Timeout));
 }
 
 async fn a_retry_delay_frees_the_worker() {

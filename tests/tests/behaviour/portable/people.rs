@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use workflow_core::prelude::*;
-use workflow_core::{AnswerError, Closed, FailureKind, ItemKind, StreamItem, WaitError};
+use workflow_core::{AnswerError, CloseReason, ItemKind, StepErrorKind, StreamItem, WaitError};
 
 use super::support::*;
 use crate::harness::{cases, start, ticks};
@@ -168,7 +168,10 @@ async fn a_changed_question_is_put_anew() {
         }
     }
     assert_eq!(run.result().await.unwrap(), 30);
-    assert_eq!(closings(&run.events().await), [Closed::Withdrawn, Closed::Answered, Closed::Answered]);
+    assert_eq!(
+        closings(&run.events().await),
+        [CloseReason::Withdrawn, CloseReason::Answered, CloseReason::Answered]
+    );
 }
 
 async fn a_deadline_takes_the_expired_branch_once() {
@@ -197,7 +200,7 @@ async fn a_deadline_takes_the_expired_branch_once() {
     let events = run.events().await;
     assert_eq!(
         (commits(&events, "escalate"), closings(&events)),
-        (1, vec![Closed::Expired, Closed::Answered])
+        (1, vec![CloseReason::Expired, CloseReason::Answered])
     );
 }
 
@@ -216,9 +219,9 @@ async fn an_expiry_that_no_step_takes_is_a_failure() {
     }
     let run = start(Runner::new(Strict), ()).await;
     let (step, _, error) = step_failure(run.result().await);
-    assert_eq!((step.as_str(), error.kind()), ("put", FailureKind::Expired));
+    assert_eq!((step.as_str(), error.kind()), ("put", StepErrorKind::Expired));
     assert_mentions(error, &["`Rate`", "expired"]);
-    assert_eq!(closings(&run.events().await), [Closed::Expired]);
+    assert_eq!(closings(&run.events().await), [CloseReason::Expired]);
 }
 
 async fn an_ask_can_expire_in_place() {
@@ -236,7 +239,7 @@ async fn an_ask_can_expire_in_place() {
     pause(3).await;
     run.answer::<Rate>(run.questions().await[0].id(), 5).await.unwrap();
     assert_eq!(run.result().await.unwrap(), 5);
-    assert_eq!(closings(&run.events().await), [Closed::Expired, Closed::Answered]);
+    assert_eq!(closings(&run.events().await), [CloseReason::Expired, CloseReason::Answered]);
 }
 
 async fn a_response_stays_in_its_item() {
@@ -325,7 +328,7 @@ async fn a_cancel_withdraws_the_questions() {
     run.cancel().await;
     assert!(run.questions().await.is_empty());
     assert!(matches!(run.answer::<Rate>(open.id(), 1).await, Err(AnswerError::Ended | AnswerError::Closed)));
-    assert_eq!(closings(&run.events().await), [Closed::Withdrawn; 2]);
+    assert_eq!(closings(&run.events().await), [CloseReason::Withdrawn; 2]);
 }
 
 async fn answers_and_sleeps_restart_the_depth() {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use workflow_core::FailureKind;
+use workflow_core::StepErrorKind;
 use workflow_core::prelude::*;
 
 use super::support::*;
@@ -276,11 +276,11 @@ async fn unfilled_joins_and_expired_questions_fail_only_their_item() {
             Done(sum.0)
         }
         #[step]
-        async fn join(&self, all: Settled<Done>) -> StopEvent<(usize, Vec<FailureKind>)> {
+        async fn join(&self, all: Settled<Done>) -> StopEvent<(usize, Vec<StepErrorKind>)> {
             StopEvent((all.ok.len(), all.failed.iter().map(|failed| failed.error.kind()).collect()))
         }
     }
-    let kinds = vec![FailureKind::Unfilled, FailureKind::Expired, FailureKind::Panic];
+    let kinds = vec![StepErrorKind::Unfilled, StepErrorKind::Expired, StepErrorKind::Panic];
     assert_eq!(run(Gaps, ()).await.unwrap(), (1, kinds));
 }
 

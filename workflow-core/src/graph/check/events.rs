@@ -3,7 +3,7 @@
 use super::net::{Kind, NONE, Need, Net};
 use super::report::{DECLARATIONS, NO_START, NO_STOP};
 use super::words::Word;
-use crate::event::naming::type_key;
+use crate::event::type_names::type_key;
 use crate::event::{Shape, TypeInfo};
 
 /// A stored name or an alias, and the type that has it.

@@ -49,7 +49,7 @@ use net::Net;
 
 /// What the macro knows beyond the table.
 #[derive(Clone, Copy, Debug)]
-pub struct Source {
+pub struct Spelling {
     /// The workflow's own `graph`, if it can be named. Never called.
     pub owner: &'static [fn() -> Graph],
     /// Whether an option or a signature spells the input type.
@@ -80,7 +80,7 @@ pub struct Referent {
 }
 
 /// Finds every fault of a workflow.
-pub const fn analyse(table: &'static Table, source: &Source) -> Report {
+pub const fn analyse(table: &'static Table, source: &Spelling) -> Report {
     // Arrays cannot grow here, so a workflow that does not fit is tried again with larger ones.
     if let Some(report) = analyse_within::<256>(table, source) {
         return report;
@@ -95,7 +95,7 @@ pub const fn analyse(table: &'static Table, source: &Source) -> Report {
 }
 
 #[inline(never)]
-const fn analyse_within<const N: usize>(table: &'static Table, source: &Source) -> Option<Report> {
+const fn analyse_within<const N: usize>(table: &'static Table, source: &Spelling) -> Option<Report> {
     if table.steps.len() > N / 3 {
         return None;
     }
@@ -114,7 +114,7 @@ const fn analyse_within<const N: usize>(table: &'static Table, source: &Source) 
 /// A table does not tell types apart beyond their shapes, so two input, result or state types pass. A result
 /// named `()` stands for `output = ()`. A table of more than about 600 steps needs some 16 MiB of stack.
 pub fn check_table(table: &'static Table) -> Vec<String> {
-    let source = Source {
+    let source = Spelling {
         owner: &[],
         names_input: true,
         names_output: true,

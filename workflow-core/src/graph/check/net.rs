@@ -1,9 +1,9 @@
 //! A table flattened for searching: events, steps, and the ports that connect them.
 
-use super::Source;
+use super::Spelling;
 use super::report::Report;
 use crate::event::TypeInfo;
-use crate::event::naming::mix;
+use crate::event::type_names::mix;
 use crate::graph::table::Table;
 
 pub(super) const NONE: usize = usize::MAX;
@@ -99,7 +99,7 @@ pub(super) struct Step {
 
 pub(super) struct Net<const N: usize> {
     pub(super) table: &'static Table,
-    pub(super) source: Source,
+    pub(super) source: Spelling,
     pub(super) report: Report,
     pub(super) steps: [Step; N],
     pub(super) step_count: usize,
@@ -172,7 +172,7 @@ impl Step {
 }
 
 impl<const N: usize> Net<N> {
-    pub(super) const fn new(table: &'static Table, source: Source) -> Self {
+    pub(super) const fn new(table: &'static Table, source: Spelling) -> Self {
         Self {
             table,
             source,

@@ -30,13 +30,20 @@ pub struct Plan {
     pub(super) joins: Vec<Join>,
     /// Each kind of list that a step makes, with the list inputs that it leads to.
     batches: Vec<(Vec<Name>, Vec<u32>)>,
-    /// For each step, its lane and how many calls that runs at once.
-    pub(super) lanes: Vec<(u32, u32)>,
+    /// One for each step.
+    pub(super) workers: Vec<Workers>,
     pub(super) takes_external: bool,
     /// Whether some step takes a list beside other inputs.
     pub(super) pairs_lists: bool,
     /// Whether the end of a call can start a timer.
     pub(super) timed: bool,
+}
+
+/// Which pool a step's calls wait in, and how many calls that runs at once.
+#[derive(Debug)]
+pub(super) struct Workers {
+    pub(super) pool: u32,
+    pub(super) count: u32,
 }
 
 /// Where an event goes.
@@ -90,14 +97,14 @@ impl Plan {
             routes.into_iter().map(|((_, name), route)| Route { name: name.clone(), ..route }).collect();
         let steps = &outline.steps;
         let writers = steps.iter().position(|step| step.state == Access::Write).unwrap_or(0) as u32;
-        let lane = |(step, index): (&Step, u32)| match step.state {
-            Access::Write => (writers, 1),
-            _ => (index, step.workers.max(1)),
+        let pool = |(step, index): (&Step, u32)| match step.state {
+            Access::Write => Workers { pool: writers, count: 1 },
+            _ => Workers { pool: index, count: step.workers.max(1) },
         };
         let asks = |step: &Step| step.outputs().any(|name| Wrapper::Ask.strip(name).is_some());
         Self {
             batches: levels::batches(steps, &joins),
-            lanes: steps.iter().zip(0..).map(lane).collect(),
+            workers: steps.iter().zip(0..).map(pool).collect(),
             takes_external: routes.iter().any(|route| Wrapper::External.strip(&route.name).is_some()),
             pairs_lists: joins.iter().any(|join| steps[join.step as usize].inputs.len() > 1),
             timed: steps.iter().any(|step| step.retries || step.deadline.is_some() || asks(step)),

@@ -164,26 +164,3 @@ impl Slot {
         events.chain(self.lists.iter().map(list)).collect::<Vec<_>>().join(" or ")
     }
 }
-
-impl Table {
-    /// Visits every shape in the signatures and options, nested ones too.
-    pub(crate) fn visit_shapes(&'static self, mut visit: impl FnMut(&'static Shape)) {
-        let signatures = self.steps.iter().flat_map(|step| step.params.iter().chain([&step.returns]));
-        signatures
-            .chain(self.ignored)
-            .chain(self.publishes)
-            .chain(self.asks)
-            .for_each(|shape| shape.walk(&mut visit));
-    }
-
-    fn visit_types(&'static self, mut visit: impl FnMut(&'static crate::event::TypeInfo)) {
-        self.visit_shapes(|shape| match shape {
-            Shape::Event(info, _)
-            | Shape::External(info, _)
-            | Shape::Ask(info, ..)
-            | Shape::Response(info, ..)
-            | Shape::Expired(info, _) => visit(info),
-            _ => {}
-        });
-    }
-}

@@ -30,13 +30,13 @@ pub enum ItemKind {
     #[non_exhaustive]
     StepStarted {
         /// What it took.
-        inputs: Box<[EventNote]>,
+        inputs: Box<[EventSummary]>,
     },
     /// An attempt succeeded.
     #[non_exhaustive]
     StepFinished {
         /// What it returned and emitted.
-        outputs: Box<[EventNote]>,
+        outputs: Box<[EventSummary]>,
     },
     /// An attempt failed.
     #[non_exhaustive]
@@ -47,6 +47,7 @@ pub enum ItemKind {
         retry_in: Option<Duration>,
     },
     /// An attempt was dropped: its work was cancelled, or it was unloaded during a long wait.
+    #[non_exhaustive]
     StepStopped,
     /// A person is asked.
     Question(OpenQuestion),
@@ -56,7 +57,7 @@ pub enum ItemKind {
         /// The question.
         id: QuestionId,
         /// Why.
-        reason: Closed,
+        reason: CloseReason,
     },
     /// This reader fell behind, and so many items are gone. It has the number of the last of them.
     Missed(u64),
@@ -65,10 +66,10 @@ pub enum ItemKind {
 }
 
 /// Why a question is no longer open.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Closed {
+pub enum CloseReason {
     /// It has its answer.
     Answered,
     /// Its deadline passed.
@@ -78,8 +79,7 @@ pub enum Closed {
 }
 
 impl StreamItem {
-    #[doc(hidden)]
-    pub fn new(seq: u64, at: Time, source: Option<Source>, kind: ItemKind) -> Self {
+    pub(crate) fn new(seq: u64, at: Time, source: Option<Source>, kind: ItemKind) -> Self {
         Self { seq, at, source, kind }
     }
 
@@ -200,14 +200,14 @@ impl ChildRef {
 
 /// The events of one type that a step took or returned.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct EventNote {
+pub struct EventSummary {
     name: Name,
     count: usize,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "crate::event::present")]
     payload: Option<Payload>,
 }
 
-impl EventNote {
+impl EventSummary {
     /// The stored name, such as `Draft`, `StopEvent` or `InputRequired<Approve>`.
     pub fn name(&self) -> &str {
         &self.name
@@ -248,7 +248,7 @@ impl EventNote {
 }
 
 struct Tally {
-    notes: smallvec::SmallVec<[(EventNote, Vec<Payload>); 2]>,
+    notes: smallvec::SmallVec<[(EventSummary, Vec<Payload>); 2]>,
     samples: usize,
 }
 
@@ -257,9 +257,9 @@ impl Tally {
         Self { notes: smallvec::SmallVec::new(), samples: if payloads { 100 } else { 0 } }
     }
 
-    fn entry(&mut self, name: &Name) -> &mut (EventNote, Vec<Payload>) {
+    fn entry(&mut self, name: &Name) -> &mut (EventSummary, Vec<Payload>) {
         let index = self.notes.iter().position(|(note, _)| note.name == *name).unwrap_or_else(|| {
-            self.notes.push((EventNote { name: name.clone(), count: 0, payload: None }, Vec::new()));
+            self.notes.push((EventSummary { name: name.clone(), count: 0, payload: None }, Vec::new()));
             self.notes.len() - 1
         });
         &mut self.notes[index]
@@ -297,10 +297,10 @@ impl Tally {
         }
     }
 
-    fn finish(self) -> Box<[EventNote]> {
-        let note = |(note, mut samples): (EventNote, Vec<Payload>)| {
+    fn finish(self) -> Box<[EventSummary]> {
+        let note = |(note, mut samples): (EventSummary, Vec<Payload>)| {
             let payload = if samples.len() > 1 { Some(Payload::composite(samples)) } else { samples.pop() };
-            EventNote { payload, ..note }
+            EventSummary { payload, ..note }
         };
         self.notes.into_iter().map(note).collect()
     }

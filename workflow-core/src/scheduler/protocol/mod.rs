@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use item::{ChildRef, Closed, EventNote, ItemKind, Source, StreamItem};
+pub use item::{ChildRef, CloseReason, EventSummary, ItemKind, Source, StreamItem};
 pub use outcome::{Outcome, RunError};
 pub use question::{OpenQuestion, QuestionId};
 

@@ -65,12 +65,6 @@ impl Outcome {
     }
 }
 
-impl From<RunError> for Outcome {
-    fn from(error: RunError) -> Self {
-        Self::Failed(error)
-    }
-}
-
 /// Why a run has no result, or why an operation on it failed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -127,9 +121,15 @@ pub enum RunError {
     /// A stored run or a snapshot cannot go on under this code. It was left as it is.
     #[non_exhaustive]
     Refused {
-        /// The run.
+        /// The run, or the name of the child workflow that no longer fits.
         id: String,
         /// The step or event that no longer fits.
+        reason: String,
+    },
+    /// A distributed engine ended the run by itself, say because an operator terminated it.
+    #[non_exhaustive]
+    Aborted {
+        /// What the engine said.
         reason: String,
     },
     /// The store refused or failed. What it had written before is intact.
@@ -137,18 +137,15 @@ pub enum RunError {
 }
 
 impl RunError {
-    /// An [`Invalid`](Self::Invalid) error, for integrations that check arguments of their own.
-    pub fn invalid(reason: impl Into<String>) -> Self {
+    pub(crate) fn invalid(reason: impl Into<String>) -> Self {
         Self::Invalid { reason: reason.into() }
     }
 
-    #[doc(hidden)]
-    pub fn id_taken(id: impl Into<String>) -> Self {
+    pub(crate) fn id_taken(id: impl Into<String>) -> Self {
         Self::IdTaken { id: id.into() }
     }
 
-    #[doc(hidden)]
-    pub fn refused(id: impl Into<String>, reason: impl Into<String>) -> Self {
+    pub(crate) fn refused(id: impl Into<String>, reason: impl Into<String>) -> Self {
         Self::Refused { id: id.into(), reason: reason.into() }
     }
 
@@ -199,7 +196,7 @@ impl fmt::Display for RunError {
                 f.write_str("the run was stopped: its `Run` was dropped, or its runner shut down")
             }
             Self::IdTaken { id } => write!(f, "the run id `{id}` is taken"),
-            Self::Invalid { reason } => f.write_str(reason),
+            Self::Invalid { reason } | Self::Aborted { reason } => f.write_str(reason),
             Self::Refused { id, reason } => write!(f, "run `{id}` cannot resume: {reason}"),
             Self::Store(error) => error.fmt(f),
         }

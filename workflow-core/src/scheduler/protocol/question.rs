@@ -12,8 +12,7 @@ use crate::event::{AnswerType, AnyEvent, Asked, Name, Question, rename};
 use crate::scheduler::{Id, Time};
 
 /// Names one question of one run, for good. Its text form suits URLs and forms.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct QuestionId {
     number: Id,
     /// Keeps an answer that was meant for another run from fitting this one.
@@ -48,17 +47,15 @@ impl FromStr for QuestionId {
     }
 }
 
-impl TryFrom<String> for QuestionId {
-    type Error = RunError;
-
-    fn try_from(text: String) -> Result<Self, RunError> {
-        text.parse()
+impl Serialize for QuestionId {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }
 
-impl From<QuestionId> for String {
-    fn from(id: QuestionId) -> Self {
-        id.to_string()
+impl<'de> Deserialize<'de> for QuestionId {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Id, StepRef, Table, Time, Trail};
+use super::{Id, IdMap, StepRef, Time, Trail};
 use crate::event::{Arg, Failure, Message, Name, Output};
 use crate::scheduler::Source;
 
@@ -30,7 +30,7 @@ pub struct Scope {
     pub lost: Vec<(Id, Vec<Name>)>,
     /// The calls, questions and batches that keep it open.
     #[serde(skip)]
-    pub work: Table<()>,
+    pub work: IdMap<()>,
 }
 
 impl Scope {
@@ -79,7 +79,7 @@ pub struct Batch {
     pub withdrawn: BTreeMap<Position, Id>,
 
     #[serde(skip)]
-    pub items: Table<()>,
+    pub items: IdMap<()>,
     #[serde(skip)]
     pub backlog_len: usize,
     /// The list inputs that it leads to, as indexes into the plan's.

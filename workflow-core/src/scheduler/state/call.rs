@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use serde::{Deserialize, Serialize};
 
 use super::{Id, Load, Position, Records, Time, Trail};
-use crate::event::{Args, Digest, Name};
+use crate::event::{Args, Digest, Name, Payload};
 use crate::scheduler::{OpenQuestion, Reply};
 
 /// A step: stored by name, and found by index once linked to a plan.
@@ -183,4 +183,41 @@ pub enum Waiter {
     Scope { scope: Id, trail: Trail },
     /// A `ctx.ask`.
     Call { call: Id, key: Key },
+}
+
+impl Call {
+    /// Resets what is counted for each attempt, and gives the `once` values so far.
+    #[inline]
+    pub fn begin_attempt(&mut self) -> Vec<(Key, Payload)> {
+        let Some(waiting) = &mut self.waiting else { return Vec::new() };
+        waiting.replies = 0;
+        let unfinished = waiting.records.iter().filter(|(_, record)| !matches!(record, Record::Done { .. }));
+        waiting.unclaimed = unfinished.map(|(key, _)| key.clone()).collect();
+        if let Some(emission) = &mut waiting.emission {
+            (emission.count, emission.wants_room) = (0, false);
+        }
+        let once = |(key, record): (&Key, &Record)| match record {
+            Record::Done { reply: Reply::Value(value), .. } if key.kind == KeyKind::Once => {
+                Some((key.clone(), value.clone()))
+            }
+            _ => None,
+        };
+        waiting.records.iter().filter_map(once).collect()
+    }
+
+    pub fn replies(&self) -> u32 {
+        self.waiting.as_ref().map_or(0, |waiting| waiting.replies)
+    }
+
+    pub fn emission(&self) -> Option<&Emission> {
+        self.waiting.as_ref()?.emission.as_ref()
+    }
+
+    pub fn emission_mut(&mut self) -> Option<&mut Emission> {
+        self.waiting.as_mut()?.emission.as_mut()
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = (&Key, &Record)> {
+        self.waiting.iter().flat_map(|waiting| waiting.records.iter())
+    }
 }

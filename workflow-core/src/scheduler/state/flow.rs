@@ -56,7 +56,7 @@ pub struct Flow {
     /// Decided, and reported once the last of its calls has stopped.
     pub outcome: Option<Box<Outcome>>,
     #[serde(skip)]
-    pub lanes: Vec<Lane>,
+    pub pools: Vec<Pool>,
     /// Includes its descendants'.
     #[serde(skip)]
     pub load: Load,
@@ -65,7 +65,7 @@ pub struct Flow {
 impl Flow {
     pub fn new(plan: PlanRef, limits: Limits, parent: Option<Arc<Parent>>, state: Option<Payload>) -> Self {
         Self {
-            lanes: vec![Lane::default(); plan.steps.len()],
+            pools: vec![Pool::default(); plan.steps.len()],
             plan,
             limits,
             parent,
@@ -85,9 +85,9 @@ impl Flow {
     }
 }
 
-/// A step's worker slots and the work that waits for one. All `&mut S` steps share a lane.
+/// A step's worker slots and the work that waits for one. All `&mut S` steps share a pool.
 #[derive(Clone, Debug, Default)]
-pub struct Lane {
+pub struct Pool {
     pub busy: u32,
     /// Calls and batches, each with the order number it had when queued. Outdated entries are skipped.
     pub queue: VecDeque<(u64, Id)>,

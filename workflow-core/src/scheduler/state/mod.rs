@@ -3,19 +3,19 @@
 mod batch;
 mod call;
 mod flow;
+mod id_map;
 mod records;
-mod table;
 mod time;
 mod trail;
 
 pub(super) use batch::{Batch, Chunk, Entry, Found, Partial, Position, Scope};
 pub(super) use call::{After, Call, Emission, Phase, Question, Record, Waiter};
 pub use call::{Key, KeyKind, StepRef};
-pub(super) use flow::{Flow, Lane, Load, Timer};
+pub(super) use flow::{Flow, Load, Pool, Timer};
 pub use flow::{Limits, Parent};
+pub use id_map::Id;
+pub(crate) use id_map::IdMap;
 use records::Records;
-pub use table::Id;
-pub(crate) use table::Table;
 pub use time::Time;
 pub(super) use trail::Trail;
 

@@ -7,9 +7,9 @@ use std::task::Poll;
 
 use super::format::{self, Checkpoint, Header};
 use super::{Durable, Pending};
-use crate::driver::shared::{Core, Shared, Turn};
+use crate::driver::live::{Core, Shared, Turn};
 use crate::event::panic_text;
-use crate::scheduler::{Action, RunError, Scheduler, Time};
+use crate::scheduler::{Action, Outcome, RunError, Scheduler, Time};
 use crate::store::{Commit, Lease, RunStore, StoreError, StoreErrorKind};
 
 /// A checkpoint is written when the journal has grown by this much, and by as much as the last checkpoint
@@ -24,7 +24,7 @@ enum Task {
 
 impl Turn<'_> {
     /// Sees to it that the writer runs.
-    pub(in crate::driver) fn write(&mut self) {
+    pub fn write(&mut self) {
         if self.core.durable.as_mut().is_some_and(|durable| !std::mem::replace(&mut durable.writer, true)) {
             self.shared.runtime.spawn(self.shared.clone().write());
         }
@@ -64,7 +64,7 @@ impl Turn<'_> {
                 durable.failure = Some(error.clone());
                 // Whatever was about to be reported, the failure comes first.
                 self.core.closing = None;
-                return self.close(error.into());
+                return self.close(Outcome::Failed(error));
             }
         };
         durable.lease = created.map(Arc::new).or(durable.lease.take());
@@ -155,7 +155,7 @@ impl Shared {
     }
 
     /// For a run that is dropped before it concludes.
-    pub(in crate::driver) fn release_lease(&self) {
+    pub fn release_lease(&self) {
         if let Some(durable) = &mut self.lock().durable
             && let Some(lease) = durable.lease.take()
         {
@@ -164,7 +164,7 @@ impl Shared {
     }
 
     /// Waits until there have been `mark` commits.
-    pub(super) async fn written(&self, mark: Option<u64>) -> Result<(), RunError> {
+    pub async fn written(&self, mark: Option<u64>) -> Result<(), RunError> {
         let Some(mark) = mark else { return Ok(()) };
         let look = |core: &mut Core| {
             let durable = core.durable.as_ref()?;

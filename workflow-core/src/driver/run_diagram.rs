@@ -9,7 +9,7 @@ impl Graph {
     /// A Mermaid diagram of only the steps and events in one run's stream, with how often each edge was taken.
     ///
     /// A child workflow counts as part of the step that ran it.
-    pub fn run_to_mermaid<'a>(&self, items: impl IntoIterator<Item = &'a StreamItem>) -> String {
+    pub fn path_to_mermaid<'a>(&self, items: impl IntoIterator<Item = &'a StreamItem>) -> String {
         // Keyed by call too, so that a retried call's inputs count once.
         let mut edges = BTreeMap::new();
         for item in items {
@@ -31,7 +31,7 @@ impl Graph {
             *totals.entry((step, name, given)).or_default() += count
         });
         let direction = |given| if given { Direction::Given } else { Direction::Taken };
-        self.path_to_mermaid(
+        self.passages_to_mermaid(
             totals.into_iter().map(|((step, name, given), count)| (step, name, direction(given), count)),
         )
     }

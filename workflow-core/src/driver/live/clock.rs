@@ -4,22 +4,22 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::scheduler::Time;
-use crate::step::lock;
+use crate::sync::lock;
 
 /// One run's clock. It never goes back, and is not read until the run first needs the time.
 #[derive(Default)]
-pub(super) struct Clock(Option<(Instant, Time)>);
+pub struct Clock(Option<(Instant, Time)>);
 
 impl Clock {
     /// The time, which is no earlier than `floor`, the time of the run's last input.
-    pub(super) fn now(&mut self, floor: Time) -> Time {
+    pub fn now(&mut self, floor: Time) -> Time {
         let instant = tokio::time::Instant::now().into_std();
         let (then, time) = *self.0.get_or_insert_with(|| (instant, wall_time(instant).max(floor)));
         time + instant.saturating_duration_since(then)
     }
 
     /// Catches up with a wall clock that has jumped ahead, as it does when a machine wakes from sleep.
-    pub(super) fn sync(&mut self, floor: Time) -> Time {
+    pub fn sync(&mut self, floor: Time) -> Time {
         let now = self.now(floor);
         self.0 = None;
         self.now(now)
@@ -27,7 +27,7 @@ impl Clock {
 }
 
 /// The time now, for what belongs to no run.
-pub(super) fn now() -> Time {
+pub fn now() -> Time {
     Clock::default().now(Time::default())
 }
 

@@ -5,17 +5,27 @@ use std::time::{Duration, SystemTime};
 
 use tokio::task::JoinError;
 
-use super::attach::Refused;
-use super::load::{load, stream_end};
-use crate::driver::{AnyRunner, clock};
+use crate::driver::AnyRunner;
+use crate::driver::live::clock;
+use crate::driver::live::journal::load::{load, stream_end};
 use crate::scheduler::RunError;
 use crate::store::{RunInfo, RunQuery, RunStatus, StoreErrorKind};
 
 /// How many stored runs are worked on at a time.
 const OVERLAP: usize = 64;
 
+/// A stored run that cannot be taken up. It was left as it is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RefusedRun {
+    /// The run's id.
+    pub id: String,
+    /// Why.
+    pub error: RunError,
+}
+
 /// Which finished runs to delete.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Prune(Rule);
 
 #[derive(Clone, Copy, Debug)]
@@ -72,17 +82,17 @@ impl AnyRunner {
         Ok(info)
     }
 
-    /// The unfinished stored runs that could not resume under this code and its migrations, each with the reason.
+    /// The unfinished stored runs that could not resume under this code and its migrations.
     ///
     /// It runs nothing, writes nothing and takes no lease, so it is safe beside the program that it is to replace.
     ///
     /// # Errors
     /// If there is no store, or it cannot list the runs.
-    pub async fn check_stored(&self) -> Result<Refused, RunError> {
+    pub async fn check_stored(&self) -> Result<Vec<RefusedRun>, RunError> {
         let mut refused = Vec::new();
         let check = |info: RunInfo| {
             let runner = self.clone();
-            async move { runner.check_one(&info.id).await.err().map(|error| (info.id, error)) }
+            async move { runner.check_one(&info.id).await.err().map(|error| RefusedRun { id: info.id, error }) }
         };
         overlap(self.unfinished().await?, check, |refusal| refused.extend(refusal)).await?;
         Ok(refused)

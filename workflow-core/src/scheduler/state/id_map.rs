@@ -10,20 +10,20 @@ pub type Id = u64;
 
 /// Hands out entries only by id or in id order, so nothing can depend on hash order.
 #[derive(Clone, Debug)]
-pub(crate) struct Table<T> {
+pub(crate) struct IdMap<T> {
     first: Option<(Id, T)>,
     rest: Rest<T>,
 }
 
 type Rest<T> = HashMap<Id, T, BuildHasherDefault<IdHasher>>;
 
-impl<T> Default for Table<T> {
+impl<T> Default for IdMap<T> {
     fn default() -> Self {
         Self { first: None, rest: HashMap::default() }
     }
 }
 
-impl<T> Table<T> {
+impl<T> IdMap<T> {
     pub(crate) fn with(id: Id, value: T) -> Self {
         Self { first: Some((id, value)), rest: HashMap::default() }
     }
@@ -55,7 +55,7 @@ impl<T> Table<T> {
         rest.get_mut(&id)
     }
 
-    /// Adds an entry under an id that is not in the table.
+    /// Adds an entry under an id that is not in the map.
     #[inline]
     pub(crate) fn insert(&mut self, id: Id, value: T) {
         if self.first.is_none() {
@@ -103,22 +103,22 @@ impl<T> Table<T> {
     }
 }
 
-impl<T: Serialize> Serialize for Table<T> {
+impl<T: Serialize> Serialize for IdMap<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.sorted())
     }
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Table<T> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for IdMap<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut table = Self::default();
+        let mut map = Self::default();
         for (id, value) in Vec::<(Id, T)>::deserialize(deserializer)? {
-            if table.get(id).is_some() {
+            if map.get(id).is_some() {
                 return Err(serde::de::Error::custom(format_args!("id {id} is used twice")));
             }
-            table.insert(id, value);
+            map.insert(id, value);
         }
-        Ok(table)
+        Ok(map)
     }
 }
 

@@ -7,15 +7,15 @@ use std::task::Waker;
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
+use super::held::Held;
 use super::shared::{Alive, Jobs, Refusal, Shared, Turn};
-use super::stepper::Held;
 use crate::event::StepError;
 use crate::scheduler::{Ending, Input, Launch, Outcome, Parent, Report, Ticket};
 use crate::step::{Attempt, ChildCode, Mailbox, Port};
 
 /// An attempt that waits for a lane.
-pub(super) struct Job {
-    pub(super) launch: Box<Launch>,
+pub struct Job {
+    pub launch: Box<Launch>,
     mailbox: Option<Arc<Mailbox>>,
     /// `None` for a step of the root workflow.
     child: Option<Box<ChildCode>>,
@@ -24,7 +24,7 @@ pub(super) struct Job {
 
 impl Turn<'_> {
     #[inline]
-    pub(super) fn start(&mut self, mut launch: Box<Launch>) {
+    pub fn start(&mut self, mut launch: Box<Launch>) {
         let (shared, ticket) = (self.shared, launch.ticket);
         let child = launch.parent.as_deref().and_then(|parent| self.child_code(parent));
         // The parent's attempt has just ended, and the scheduler is about to hear of it.
@@ -32,7 +32,7 @@ impl Turn<'_> {
         let table = child.as_ref().map_or(shared.config.graph.table, |child| child.code.table());
         let step = table.steps.get(launch.step.index as usize).filter(|_| !orphaned);
         let port = || shared.clone() as Arc<dyn Port>;
-        let mailbox = step.and_then(|step| Mailbox::open(step, &mut launch, shared.observed, port));
+        let mailbox = step.and_then(|step| Mailbox::open(step, &mut launch, shared.has_stream, port));
         let traced = tracing::Level::INFO <= tracing::level_filters::LevelFilter::current();
         let span = if traced { self.step_span(&launch, child.as_deref()) } else { None };
         let alive =
@@ -80,13 +80,13 @@ impl Turn<'_> {
 
     /// The only job, unless it was stopped in the turn that started it.
     #[inline]
-    pub(super) fn lone_job(&self) -> bool {
+    pub fn lone_job(&self) -> bool {
         matches!(&**self.jobs, [job] if self.core.attempts.get(job.launch.ticket.call).is_some_and(|alive| !alive.stopped))
     }
 }
 
 impl Shared {
-    pub(super) fn spawn(self: &Arc<Self>, job: Job) {
+    pub fn spawn(self: &Arc<Self>, job: Job) {
         let ticket = job.launch.ticket;
         // A runtime that ends drops its tasks, whether or not they have begun.
         let mut unstarted = Abandoned { shared: self.clone(), ticket: Some(ticket) };
@@ -101,7 +101,7 @@ impl Shared {
     }
 
     /// Runs the one job in `jobs`, and each lone one that follows from it.
-    pub(super) async fn lane(self: &Arc<Self>, mut jobs: Jobs) {
+    pub async fn lane(self: &Arc<Self>, mut jobs: Jobs) {
         let mut guard = Abandoned { shared: self, ticket: None };
         while let Some(Job { mut launch, mailbox, child, span }) = jobs.pop() {
             let (ticket, step, config) = (launch.ticket, launch.step.index as usize, &self.config);

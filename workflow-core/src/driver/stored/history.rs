@@ -4,8 +4,8 @@ use std::time::SystemTime;
 
 use serde_json::Value;
 
-use super::format::{Entry, Starts};
-use super::load::{next_entries, scan, unreadable};
+use crate::driver::live::journal::format::{Entry, Starts};
+use crate::driver::live::journal::load::{next_entries, scan, unreadable};
 use crate::driver::{AnyRunner, Snapshot};
 use crate::graph::Graph;
 use crate::scheduler::{Ending, Input, KeyKind, Report, RunError, Scheduler, Source};
@@ -35,7 +35,8 @@ impl AnyRunner {
     ///
     /// # Errors
     /// If there is no such run of this workflow, or it is damaged.
-    pub async fn history(&self, id: &str) -> Result<History, RunError> {
+    pub async fn history(&self, id: impl AsRef<str>) -> Result<History, RunError> {
+        let id = id.as_ref();
         let info = self.info_of(id).await?;
         let (mut entries, mut position, mut run) = (Vec::new(), 0, None);
         scan(&**self.needs_store()?, id, Log::Journal, 0, |record| {
@@ -69,7 +70,7 @@ impl History {
     ///
     /// # Errors
     /// If there is no such entry.
-    pub fn at(&self, position: u64) -> Result<Snapshot, RunError> {
+    pub fn replay_to(&self, position: u64) -> Result<Snapshot, RunError> {
         let entries = usize::try_from(position).ok().and_then(|last| self.entries.get(..=last));
         let past_end = || {
             RunError::invalid(format!(
@@ -93,7 +94,7 @@ impl History {
     /// # Errors
     /// If the history is empty.
     pub fn replay(&self) -> Result<Snapshot, RunError> {
-        self.at(self.entries.len().saturating_sub(1) as u64)
+        self.replay_to(self.entries.len().saturating_sub(1) as u64)
     }
 }
 
@@ -119,7 +120,7 @@ impl HistoryEntry {
     }
 
     /// The entry as it is stored, with its events.
-    pub fn json(&self) -> &Value {
+    pub(crate) fn json(&self) -> &Value {
         &self.json
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 /// One change, at a path of field names and list indexes.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Change(Vec<Value>, Edit);
+pub struct Change(Vec<Value>, Edit);
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

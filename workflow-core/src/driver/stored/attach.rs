@@ -1,47 +1,20 @@
 //! Taking up stored runs.
 
-use std::collections::BTreeMap;
-use std::fmt;
-use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 
-use super::Durable;
-use super::admin::overlap;
+use super::admin::{RefusedRun, overlap};
 use super::claim::Claim;
-use super::load::{Loaded, load, stream_end};
+use crate::driver::live::journal::load::{Loaded, load, stream_end};
+use crate::driver::live::journal::{Durable, wait_for_closing};
+use crate::driver::live::{Shared, Turn};
 use crate::driver::options::check_id;
-use crate::driver::shared::{Shared, Turn};
-use crate::driver::{AnyRun, AnyRunner, Run, Snapshot};
+use crate::driver::{AnyRun, AnyRunner, Snapshot};
 use crate::event::panic_text;
-use crate::scheduler::{Ending, Input, ItemKind, Outcome, Report, RunError, Scheduler, StreamItem};
-use crate::step::lock;
+use crate::scheduler::{Detail, Ending, Input, ItemKind, Outcome, Report, RunError, Scheduler, StreamItem};
 use crate::store::{RunInfo, RunStatus, RunStore, StoreError, StoreErrorKind};
 
-/// The stored runs of this process whose `Run` was dropped and whose lease is not yet released.
-///
-/// `Drop` cannot wait, so an `attach` that follows it waits instead, through whichever runner.
-static CLOSING: Mutex<BTreeMap<ClosingKey, Weak<Shared>>> = Mutex::new(BTreeMap::new());
-
-/// A run's id and its address.
-type ClosingKey = (Arc<str>, usize);
-
-/// Runs that were not taken up, each with the reason.
-pub(super) type Refused = Vec<(String, RunError)>;
-
-impl Turn<'_> {
-    pub(in crate::driver) fn remember_closing(&self) {
-        if self.core.durable.is_some() {
-            lock(&CLOSING).insert(self.shared.closing_key(), Arc::downgrade(self.shared));
-        }
-    }
-}
-
 impl Shared {
-    fn closing_key(&self) -> ClosingKey {
-        (self.id().clone(), std::ptr::from_ref(self).addr())
-    }
-
     /// Marks a stored run as cancelled after this process has let it go.
     pub(in crate::driver) async fn cancel_stopped(&self) {
         if self.config.store.is_none() {
@@ -58,28 +31,9 @@ impl Shared {
         });
         let outcome = match taken_up {
             Ok((run, _)) => run.cancel_here().await,
-            Err(error) => error.into(),
+            Err(error) => Outcome::Failed(error),
         };
         self.lock().closing = Some(outcome);
-    }
-
-    pub(in crate::driver) fn forget_closing(&self) {
-        if self.config.store.is_some() {
-            lock(&CLOSING).remove(&self.closing_key());
-        }
-    }
-}
-
-async fn wait_for_closing(id: Option<&str>) {
-    let closing: Vec<Weak<Shared>> = lock(&CLOSING)
-        .iter()
-        .filter(|((key, _), _)| id.is_none_or(|id| **key == *id))
-        .map(|(_, run)| run.clone())
-        .collect();
-    let here = tokio::runtime::Handle::current().id();
-    // Another runtime may be gone, or be a test that has nothing to do with this one.
-    for run in closing.iter().filter_map(Weak::upgrade).filter(|run| run.runtime.id() == here) {
-        run.finished().await;
     }
 }
 
@@ -94,20 +48,20 @@ impl AnyRunner {
     ///
     /// # Errors
     /// As for that.
-    pub async fn attach_any(&self, id: &str) -> Result<AnyRun, RunError> {
-        Ok(self.take_up(id, false).await?.0)
+    pub async fn attach(&self, id: impl AsRef<str>) -> Result<AnyRun, RunError> {
+        Ok(self.take_up(id.as_ref(), false).await?.0)
     }
 
     /// [`Runner::retry`](crate::Runner::retry), giving a detached run.
     ///
     /// # Errors
     /// As for that.
-    pub async fn retry_any(&self, id: &str) -> Result<AnyRun, RunError> {
-        Ok(self.take_up(id, true).await?.0)
+    pub async fn retry(&self, id: impl AsRef<str>) -> Result<AnyRun, RunError> {
+        Ok(self.take_up(id.as_ref(), true).await?.0)
     }
 
     /// Gives the runs, and those that were refused.
-    pub(in crate::driver) async fn recover_any(&self) -> Result<(Vec<AnyRun>, Refused), RunError> {
+    pub(in crate::driver) async fn recover_any(&self) -> Result<(Vec<AnyRun>, Vec<RefusedRun>), RunError> {
         wait_for_closing(None).await;
         let (mut runs, mut refused) = (Vec::new(), Vec::new());
         let fetch = |info: RunInfo| {
@@ -120,7 +74,7 @@ impl AnyRunner {
                 Ok((run, _)) => runs.push(run),
                 Err(error) => {
                     tracing::warn!(run_id = id, %error, "a stored run was not recovered");
-                    refused.push((id, error));
+                    refused.push(RefusedRun { id, error });
                 }
             }
         })
@@ -173,7 +127,7 @@ impl AnyRunner {
         }
         if !claims && !loaded.run.is_finished() {
             // It was retried between the two reads.
-            return Err(StoreError::about(id, StoreErrorKind::Conflict).into());
+            return Err(StoreError::for_run(StoreErrorKind::Conflict, id).into());
         }
         let (resumes, mut migrated) = (retry || outcome.is_none(), false);
         if resumes {
@@ -203,23 +157,12 @@ impl AnyRunner {
         };
         let (store, outcome) = (self.needs_store()?, loaded.run.outcome().cloned());
         let (ended, at) = (!resumes && loaded.run.is_finished(), loaded.run.now());
-        let Loaded { run, header, position, since_checkpoint, checkpoint_size } = loaded;
-        let shared = Shared::new(
-            &self.config,
-            Some(id.into()),
-            run,
-            header.detail.max(crate::scheduler::Detail::Names),
-        );
-        let durable = Durable {
-            position,
-            next_seq,
-            since_checkpoint,
-            checkpoint_size,
-            ..*Durable::new(store.clone(), header.detail)
-        };
+        let durable = Durable::resuming(store.clone(), &loaded, next_seq);
+        let shared =
+            Shared::new(&self.config, Some(id.into()), loaded.run, loaded.header.detail.max(Detail::Names));
         shared.turn(|turn| {
             turn.core.stream.skip_to(next_seq.saturating_sub(ended.into()));
-            let durable = turn.core.durable.insert(Box::new(durable));
+            let durable = turn.core.durable.insert(durable);
             if let Some(outcome) = outcome.filter(|_| ended) {
                 // Made from the journal, so that the stream has its final item whatever state it is in.
                 let stream = &mut turn.core.stream;
@@ -246,59 +189,10 @@ impl AnyRunner {
                 .into_iter()
                 .for_each(|ticket| turn.signal(Input::Report(ticket, Report::Ended(Ending::Stopped))));
         } else if let Some(Err(error)) = migrated.then(|| turn.record_base()) {
-            turn.close(error.into());
+            turn.close(Outcome::Failed(error));
         } else {
             turn.signal(self.restart());
             turn.admit();
         }
-    }
-}
-
-/// What [`Runner::recover`](crate::Runner::recover) found. It derefs to the runs, which are detached.
-pub struct Recovered<W> {
-    runs: Vec<Run<W>>,
-    refused: Refused,
-}
-
-impl<W> Recovered<W> {
-    pub(in crate::driver) fn new(runs: Vec<Run<W>>, refused: Refused) -> Self {
-        Self { runs, refused }
-    }
-
-    /// The runs that were left as they are, each with the reason: damaged, held by another owner, or unfit for this code.
-    pub fn refused(&self) -> &[(String, RunError)] {
-        &self.refused
-    }
-}
-
-impl<W> Deref for Recovered<W> {
-    type Target = [Run<W>];
-
-    fn deref(&self) -> &[Run<W>] {
-        &self.runs
-    }
-}
-
-impl<W> IntoIterator for Recovered<W> {
-    type Item = Run<W>;
-    type IntoIter = std::vec::IntoIter<Run<W>>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.runs.into_iter()
-    }
-}
-
-impl<'a, W> IntoIterator for &'a Recovered<W> {
-    type Item = &'a Run<W>;
-    type IntoIter = std::slice::Iter<'a, Run<W>>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.runs.iter()
-    }
-}
-
-impl<W> fmt::Debug for Recovered<W> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Recovered").field("runs", &self.runs).field("refused", &self.refused).finish()
     }
 }

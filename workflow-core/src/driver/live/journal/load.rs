@@ -4,27 +4,27 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::format::{self, Checkpoint, Entries, Entry, Header};
-use crate::driver::shared::{Shared, Turn};
+use crate::driver::live::{Shared, Turn};
 use crate::scheduler::{ItemKind, RunError, Scheduler, StreamItem, Time};
 use crate::store::{Log, Record, RunStore, StoreError, StoreErrorKind};
 
 const PAGE: usize = 256;
 
 /// A run as its store has it.
-pub(super) struct Loaded {
-    pub(super) run: Box<Scheduler>,
-    pub(super) header: Header,
-    pub(super) position: u64,
-    pub(super) since_checkpoint: usize,
-    pub(super) checkpoint_size: usize,
+pub struct Loaded {
+    pub run: Box<Scheduler>,
+    pub header: Header,
+    pub position: u64,
+    pub since_checkpoint: usize,
+    pub checkpoint_size: usize,
 }
 
-pub(super) fn unreadable(id: &str, reason: impl std::fmt::Display) -> RunError {
+pub fn unreadable(id: &str, reason: impl std::fmt::Display) -> RunError {
     StoreError::new(StoreErrorKind::Unreadable, format!("run `{id}` cannot be read: {reason}")).into()
 }
 
 /// Hands each record of a log, from `from` on, to `visit`.
-pub(super) async fn scan(
+pub async fn scan(
     store: &dyn RunStore,
     id: &str,
     log: Log,
@@ -42,7 +42,7 @@ pub(super) async fn scan(
 }
 
 /// Opens the journal record that must follow `position`, and moves that on.
-pub(super) fn next_entries<T: serde::de::DeserializeOwned>(
+pub fn next_entries<T: serde::de::DeserializeOwned>(
     record: &Record,
     position: &mut u64,
 ) -> Result<Entries<T>, String> {
@@ -55,7 +55,7 @@ pub(super) fn next_entries<T: serde::de::DeserializeOwned>(
     Ok(entries)
 }
 
-pub(super) async fn load(store: &dyn RunStore, id: &str) -> Result<Loaded, RunError> {
+pub async fn load(store: &dyn RunStore, id: &str) -> Result<Loaded, RunError> {
     let (mut run, mut header, mut position, mut checkpoint_size, mut since_checkpoint) =
         (None, Header::default(), 0, 0, 0);
     if let Some(record) = store.checkpoint(id).await? {
@@ -74,7 +74,7 @@ pub(super) async fn load(store: &dyn RunStore, id: &str) -> Result<Loaded, RunEr
 }
 
 /// The number of the next stream item. It also finds out if the journal has lost its last records.
-pub(super) async fn stream_end(store: &dyn RunStore, id: &str, loaded: &Loaded) -> Result<u64, RunError> {
+pub async fn stream_end(store: &dyn RunStore, id: &str, loaded: &Loaded) -> Result<u64, RunError> {
     let (mut end, mut unexplained) = (loaded.header.stream, false);
     scan(store, id, Log::Stream, end, |record| {
         end = record.seq.saturating_add(1);
@@ -102,14 +102,14 @@ pub(super) async fn stream_end(store: &dyn RunStore, id: &str, loaded: &Loaded) 
 impl Turn<'_> {
     /// When the run may leave memory, if nothing keeps it there.
     #[inline]
-    pub(in crate::driver) fn unload_at(&self) -> Option<Time> {
+    pub fn unload_at(&self) -> Option<Time> {
         let (durable, run) = (self.core.durable.as_ref()?, self.core.scheduler.as_ref()?);
         let idle =
             !durable.writer && run.is_active() && run.attempts_alive() == 0 && self.core.closing.is_none();
         idle.then(|| durable.active_at + self.shared.config.unload_after)
     }
 
-    pub(in crate::driver) fn unload(&mut self) {
+    pub fn unload(&mut self) {
         let (Some(durable), Some(run)) = (&mut self.core.durable, self.core.scheduler.take()) else { return };
         durable.wake_at = run.next_deadline();
         self.core.stream.skip_to(durable.next_seq);
@@ -129,7 +129,7 @@ impl Shared {
     }
 
     /// Brings the run back into memory.
-    pub(in crate::driver) async fn load(self: &Arc<Self>) -> Result<(), RunError> {
+    pub async fn load(self: &Arc<Self>) -> Result<(), RunError> {
         let Some((store, position)) = self.unloaded() else { return Ok(()) };
         let mut loaded = load(&*store, self.id()).await?;
         self.turn(|turn| {
@@ -143,7 +143,7 @@ impl Shared {
                 return Ok(());
             }
             if loaded.position != position && turn.core.closing.is_none() {
-                return Err(StoreError::about(self.id(), StoreErrorKind::Fenced).into());
+                return Err(StoreError::for_run(StoreErrorKind::Fenced, self.id()).into());
             }
             loaded.run.set_detail(durable.detail);
             (durable.active_at, durable.wake_at) = (now, None);
@@ -158,54 +158,8 @@ impl Shared {
         })
     }
 
-    /// Looks at the run, and returns once what was seen is durable. An unloaded run stays unloaded.
-    pub(in crate::driver) async fn read<T>(&self, look: impl FnOnce(&Scheduler) -> T) -> Result<T, RunError> {
-        let seen = {
-            let core = self.lock();
-            match (core.scheduler.as_deref(), &core.durable) {
-                (Some(run), durable) => Ok((look(run), durable.as_ref().map(|durable| durable.mark()))),
-                (None, Some(durable)) => Err((durable.store.clone(), look)),
-                // It never began.
-                (None, None) => {
-                    return Err(core
-                        .closing
-                        .as_ref()
-                        .and_then(|outcome| outcome.payload().err())
-                        .unwrap_or(RunError::Stopped));
-                }
-            }
-        };
-        match seen {
-            Ok((seen, mark)) => self.written(mark).await.map(|()| seen),
-            Err((store, look)) => Ok(look(&load(&*store, self.id()).await?.run)),
-        }
-    }
-
-    /// Changes the run, loading it first if need be, and returns once the change is durable.
-    pub(in crate::driver) async fn submit<T>(
-        self: &Arc<Self>,
-        change: impl FnOnce(&mut Turn<'_>) -> T,
-    ) -> Result<T, RunError> {
-        let mut change = Some(change);
-        loop {
-            let done = self.turn(|turn| {
-                let change =
-                    change.take_if(|_| turn.core.scheduler.is_some() || turn.core.durable.is_none())?;
-                Some((change(turn), turn.core.durable.as_ref().map(|durable| durable.mark())))
-            });
-            match done {
-                Some((result, mark)) => return self.written(mark).await.map(|()| result),
-                None => self.load().await?,
-            }
-        }
-    }
-
     /// Some of the stream's items from `from` to before `until`; at least one.
-    pub(in crate::driver) async fn stored_items(
-        &self,
-        from: u64,
-        until: u64,
-    ) -> Result<VecDeque<StreamItem>, RunError> {
+    pub async fn stored_items(&self, from: u64, until: u64) -> Result<VecDeque<StreamItem>, RunError> {
         let store = self.config.store.as_ref().ok_or(RunError::Stopped)?;
         let mut items = VecDeque::new();
         for record in store.read(self.id(), Log::Stream, from, 16).await? {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::time::Sleep;
 
 use super::shared::{Shared, Turn};
-use crate::scheduler::{Input, RunError, Scheduler, Time};
+use crate::scheduler::{Input, Outcome, RunError, Scheduler, Time};
 use crate::store::StoreErrorKind;
 
 /// Later deadlines are reached in stages, since tokio's timers end at about two years.
@@ -17,7 +17,7 @@ const LONGEST: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 const RELOAD_AFTER: Duration = Duration::from_secs(5);
 
-pub(super) struct Alarm {
+pub struct Alarm {
     at: Time,
     _sleep: Pin<Box<Sleep>>,
 }
@@ -33,7 +33,7 @@ impl Wake for Ring {
 
 impl Turn<'_> {
     #[inline]
-    pub(super) fn set_alarm(&mut self) {
+    pub fn set_alarm(&mut self) {
         let timeless =
             self.core.scheduler.as_ref().is_some_and(|scheduler| scheduler.next_deadline().is_none());
         if !timeless || self.core.alarm.is_some() || self.core.durable.is_some() {
@@ -102,7 +102,7 @@ impl Shared {
                     turn.core.durable.iter_mut().for_each(|durable| durable.wake_at = Some(again));
                     turn.set_alarm();
                 }
-                _ => turn.close(error.into()),
+                _ => turn.close(Outcome::Failed(error)),
             });
         }
     }

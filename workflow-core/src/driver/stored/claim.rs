@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::Notify;
 
 use crate::driver::AnyRunner;
-use crate::step::lock;
 use crate::store::{Lease, RunStore, StoreError};
+use crate::sync::lock;
 
 /// A runner, by the address of its registry, and a run's id.
 type Key = (usize, String);

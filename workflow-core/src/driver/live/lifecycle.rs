@@ -7,10 +7,10 @@ use std::task::{Context, Poll, Waker};
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 use tracing::field::Empty;
 
-use super::any_runner::Config;
-use super::events::Stream;
+use super::config::Config;
 use super::shared::{Core, Shared, Turn};
-use crate::scheduler::{Detail, Input, ItemKind, Outcome, Scheduler, StreamItem};
+use super::stream::Stream;
+use crate::scheduler::{Detail, Input, ItemKind, Outcome, RunError, Scheduler, StreamItem};
 
 /// A stored run reads older items from its store.
 const STORED_TAIL: usize = 1_024;
@@ -21,7 +21,7 @@ impl Shared {
     /// # Panics
     /// Outside a tokio runtime.
     #[inline]
-    pub(super) fn new(
+    pub fn new(
         config: &Arc<Config>,
         id: Option<Arc<str>>,
         mut scheduler: Box<Scheduler>,
@@ -37,7 +37,7 @@ impl Shared {
             config: config.clone(),
             id: id.map_or_else(OnceLock::new, OnceLock::from),
             runtime: tokio::runtime::Handle::current(),
-            observed: detail != Detail::Silent,
+            has_stream: detail != Detail::Silent,
             core: Mutex::new(Core {
                 scheduler: Some(scheduler),
                 stream: Stream::new(capacity),
@@ -60,12 +60,22 @@ impl Shared {
         }
         shared
     }
+
+    /// Stops the work of a run whose owner was dropped.
+    pub fn abandon(self: &Arc<Self>) {
+        self.turn(|turn| {
+            if !turn.core.concluded {
+                turn.remember_closing();
+                turn.stop_run();
+            }
+        });
+    }
 }
 
 impl Turn<'_> {
     /// Lets calls start: now, or when the runs before this one have made room.
     #[inline]
-    pub(super) fn admit(&mut self) {
+    pub fn admit(&mut self) {
         let Some(gate) = self.shared.config.gate.clone() else { return self.activate(None) };
         // Polled here, so that runs queue in the order they were started and not in that of their tasks.
         let mut permit = Box::pin(tokio::task::coop::unconstrained(gate.acquire_owned()));
@@ -99,8 +109,25 @@ impl Turn<'_> {
         }
     }
 
+    pub fn fail_to_begin(&mut self, error: RunError) {
+        self.core.durable = None;
+        self.core.scheduler = None;
+        self.close(if matches!(error, RunError::Stopped) {
+            Outcome::Stopped
+        } else {
+            Outcome::Failed(error)
+        });
+    }
+
+    /// Stops the run's work without cancelling the run. One whose end is decided is left to reach it.
+    pub fn stop_run(&mut self) {
+        if self.core.scheduler.as_ref().is_none_or(|scheduler| scheduler.outcome().is_none()) {
+            self.close(Outcome::Stopped);
+        }
+    }
+
     /// Decides the outcome and stops every attempt. The scheduler is left as it is, and so stays resumable.
-    pub(super) fn close(&mut self, outcome: Outcome) {
+    pub fn close(&mut self, outcome: Outcome) {
         if self.core.closing.is_none() {
             self.core.closing = Some(outcome);
             self.core.alarm = None;
@@ -109,7 +136,7 @@ impl Turn<'_> {
         self.conclude_when_still();
     }
 
-    pub(super) fn conclude_when_still(&mut self) {
+    pub fn conclude_when_still(&mut self) {
         match (&self.core.closing, &self.core.durable) {
             _ if self.core.concluded || !self.core.attempts.is_empty() => {}
             (None, _) => {}
@@ -120,7 +147,7 @@ impl Turn<'_> {
     }
 
     /// Makes the outcome public.
-    pub(super) fn conclude(&mut self) {
+    pub fn conclude(&mut self) {
         let Some(outcome) = &self.core.closing else { return };
         if let Some(span) = self.core.span.take() {
             span.record(
@@ -131,7 +158,7 @@ impl Turn<'_> {
                 span.record("error", error.to_string()).record("otel.status_code", "ERROR");
             }
         }
-        if self.shared.observed {
+        if self.shared.has_stream {
             let kind = ItemKind::Ended(outcome.clone());
             let now = self.now();
             self.show(StreamItem::new(self.core.stream.next_seq(), now, None, kind));
@@ -144,8 +171,8 @@ impl Turn<'_> {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        if self.observed && !self.lock().concluded {
-            self.unregister();
+        if self.has_stream && !self.lock().concluded {
+            self.forget_closing();
             self.release_lease();
         }
     }

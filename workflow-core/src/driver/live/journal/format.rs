@@ -21,7 +21,7 @@ pub type Encoded = Vec<u8>;
 /// One step of a run's history.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Entry<'a> {
+pub enum Entry<'a> {
     /// The whole state.
     Base { at: Time, run: Box<Cow<'a, Scheduler>> },
     /// An input. A state that it commits is kept apart, as its difference from the one before.
@@ -35,23 +35,23 @@ pub(super) enum Entry<'a> {
 
 /// What a journal record and a checkpoint both say, since the stream is not replayed.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Header {
+pub struct Header {
     /// The stream had at least this many items.
-    pub(super) stream: u64,
-    pub(super) detail: Detail,
+    pub stream: u64,
+    pub detail: Detail,
 }
 
 /// A journal record, numbered as its last entry.
 #[derive(Deserialize)]
-pub(super) struct Entries<T> {
-    pub(super) header: Header,
+pub struct Entries<T> {
+    pub header: Header,
     starts: Option<Starts>,
-    pub(super) entries: Vec<T>,
+    pub entries: Vec<T>,
 }
 
 impl<T> Entries<T> {
     /// Replays each entry through `replay`, and checks that they start what they did when they were written.
-    pub(super) fn replay(
+    pub fn replay(
         self,
         seq: u64,
         mut replay: impl FnMut(T, &mut Starts) -> Result<(), String>,
@@ -70,10 +70,10 @@ impl<T> Entries<T> {
 /// Results are journaled by call number. If a replay numbered its calls differently, they would quietly go
 /// to the wrong steps.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Starts(u32);
+pub struct Starts(u32);
 
 impl Starts {
-    pub(super) fn add(&mut self, action: &Action) {
+    pub fn add(&mut self, action: &Action) {
         if let Action::Start(launch) = action {
             let mut hasher = SipHasher13::new_with_keys(launch.ticket.call, launch.ticket.launch.into());
             hasher.write(launch.step.name.as_bytes());
@@ -84,12 +84,12 @@ impl Starts {
 
 /// The state before the entry whose number the record has.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Checkpoint<'a> {
-    pub(super) header: Header,
-    pub(super) run: Cow<'a, Scheduler>,
+pub struct Checkpoint<'a> {
+    pub header: Header,
+    pub run: Cow<'a, Scheduler>,
 }
 
-pub(super) fn encode(value: &impl Serialize) -> Result<Encoded, PayloadError> {
+pub fn encode(value: &impl Serialize) -> Result<Encoded, PayloadError> {
     serde_json::to_vec(value).map_err(PayloadError::new)
 }
 
@@ -106,15 +106,11 @@ fn state_before(run: &Scheduler, call: u64) -> Result<Cow<'_, Value>, PayloadErr
 }
 
 impl Entry<'_> {
-    pub(super) fn encode_base(run: &Scheduler, at: Time) -> Result<Encoded, PayloadError> {
+    pub fn encode_base(run: &Scheduler, at: Time) -> Result<Encoded, PayloadError> {
         encode(&Entry::Base { at, run: Box::new(Cow::Borrowed(run)) })
     }
 
-    pub(super) fn encode_input(
-        run: &Scheduler,
-        at: Time,
-        input: &mut Input,
-    ) -> Result<Encoded, PayloadError> {
+    pub fn encode_input(run: &Scheduler, at: Time, input: &mut Input) -> Result<Encoded, PayloadError> {
         let Some((call, state)) =
             committed_state(input).and_then(|(call, state)| Some((call, state.take()?)))
         else {
@@ -129,7 +125,7 @@ impl Entry<'_> {
     }
 
     /// Moves a run on by this entry. No step runs: the actions are thrown away.
-    pub(super) fn replay(self, run: &mut Option<Box<Scheduler>>, starts: &mut Starts) -> Result<(), String> {
+    pub fn replay(self, run: &mut Option<Box<Scheduler>>, starts: &mut Starts) -> Result<(), String> {
         match (self, run) {
             (Self::Base { run: base, .. }, run) => *run = Some(Box::new(base.into_owned())),
             (Self::Input { .. }, None) => return Err("its journal has no beginning".to_owned()),
@@ -157,12 +153,12 @@ fn checksum(seq: u64, json: &[u8]) -> String {
 }
 
 /// Frames JSON that comes in pieces.
-pub(super) fn seal(seq: u64, pieces: &[&[u8]]) -> Record {
+pub fn seal(seq: u64, pieces: &[&[u8]]) -> Record {
     let json = pieces.concat();
     Record::new(seq, [format!("{FORMAT} {} ", checksum(seq, &json)).as_bytes(), &json].concat())
 }
 
-pub(super) fn open<T: DeserializeOwned>(record: &Record) -> Result<T, String> {
+pub fn open<T: DeserializeOwned>(record: &Record) -> Result<T, String> {
     let mut parts = record.bytes.splitn(3, |byte| *byte == b' ');
     let version = parts.next().and_then(|version| str::from_utf8(version).ok()?.parse::<u32>().ok());
     match (version, parts.next(), parts.next()) {

@@ -2,10 +2,9 @@
 
 use std::io::Write;
 
-use super::shared::Shared;
-use crate::scheduler::{Closed, EventNote, ItemKind, StreamItem};
+use crate::scheduler::{CloseReason, EventSummary, ItemKind, StreamItem};
 
-pub(super) fn print(run: &Shared, item: &StreamItem) {
+pub fn print(workflow: &str, run_id: &str, item: &StreamItem) {
     let step = item.source().map_or_else(String::new, |source| {
         source
             .child()
@@ -26,26 +25,20 @@ pub(super) fn print(run: &Shared, item: &StreamItem) {
         ItemKind::AttemptFailed { error, retry_in: None } => format!("{step} failed: {error}"),
         ItemKind::StepStopped => format!("{step} stopped"),
         ItemKind::Question(open) => format!("{step} asks {} ({})", open.event().name(), open.id()),
-        ItemKind::QuestionClosed { id, reason: Closed::Answered } => format!("{id} answered"),
-        ItemKind::QuestionClosed { id, reason: Closed::Expired } => format!("{id} expired"),
-        ItemKind::QuestionClosed { id, reason: Closed::Withdrawn } => format!("{id} withdrawn"),
+        ItemKind::QuestionClosed { id, reason: CloseReason::Answered } => format!("{id} answered"),
+        ItemKind::QuestionClosed { id, reason: CloseReason::Expired } => format!("{id} expired"),
+        ItemKind::QuestionClosed { id, reason: CloseReason::Withdrawn } => format!("{id} withdrawn"),
         ItemKind::Ended(outcome) => {
             outcome.payload().map_or_else(|error| error.to_string(), |_| "completed".to_owned())
         }
         ItemKind::Published(_) | ItemKind::Missed(_) => return,
     };
     // An error's text must not steer the terminal, and a closed stderr must not fail the run.
-    let _ = writeln!(
-        std::io::stderr(),
-        "[{} {}] {}",
-        run.config.name,
-        run.id(),
-        line.replace(char::is_control, " ")
-    );
+    let _ = writeln!(std::io::stderr(), "[{workflow} {run_id}] {}", line.replace(char::is_control, " "));
 }
 
-fn list(events: &[EventNote]) -> String {
-    let name = |event: &EventNote| match event.count() {
+fn list(events: &[EventSummary]) -> String {
+    let name = |event: &EventSummary| match event.count() {
         1 => event.name().to_owned(),
         count => format!("{count} x {}", event.name()),
     };

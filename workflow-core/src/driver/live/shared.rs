@@ -9,99 +9,98 @@ use tokio::sync::{Notify, OwnedSemaphorePermit};
 use tracing::Span;
 
 use super::alarm::Alarm;
-use super::any_runner::Config;
 use super::clock::Clock;
-use super::durable::Durable;
-use super::events::Stream;
+use super::config::Config;
+use super::held::Held;
+use super::journal::Durable;
 use super::lane::Job;
-use super::stepper::Held;
+use super::stream::Stream;
 use crate::event::{AnyEvent, Message, PayloadError};
 use crate::scheduler::{
-    Action, Ending, Id, Input, ItemKind, Notice, Outcome, Rejection, Report, RunError, Scheduler, Source,
-    StreamItem, Table, Ticket, Time,
+    Action, Ending, Id, IdMap, Input, ItemKind, Notice, Outcome, Rejection, Report, RunError, Scheduler,
+    Source, StreamItem, Ticket, Time,
 };
-use crate::step::{Mailbox, Port, lock};
+use crate::step::{Mailbox, Port};
+use crate::sync::lock;
 
 /// What a run's handles, lanes and timers share.
-pub(super) struct Shared {
-    pub(super) config: Arc<Config>,
+pub struct Shared {
+    pub config: Arc<Config>,
     /// Made on first use, since a run without a handle seldom needs one.
-    pub(super) id: OnceLock<Arc<str>>,
-    pub(super) runtime: tokio::runtime::Handle,
-    /// Whether it has handles, and so a stream that can be read and a snapshot that can be taken.
-    pub(super) observed: bool,
-    pub(super) core: Mutex<Core>,
-    pub(super) progress: Notify,
-    pub(super) ended: Notify,
+    pub id: OnceLock<Arc<str>>,
+    pub runtime: tokio::runtime::Handle,
+    /// Whether a handle, a store or `verbose` may read its stream. Only such a run can be resumed.
+    pub has_stream: bool,
+    pub core: Mutex<Core>,
+    pub progress: Notify,
+    pub ended: Notify,
 }
 
 #[derive(Default)]
-pub(super) struct Core {
+pub struct Core {
     /// `None` while a stored run is unloaded.
-    pub(super) scheduler: Option<Box<Scheduler>>,
-    pub(super) attempts: Table<Alive>,
-    pub(super) stream: Stream,
-    pub(super) durable: Option<Box<Durable>>,
+    pub scheduler: Option<Box<Scheduler>>,
+    pub attempts: IdMap<Alive>,
+    pub stream: Stream,
+    pub durable: Option<Box<Durable>>,
     /// What a `Stepper` has yet to let go.
     #[expect(clippy::box_collection, reason = "every run would otherwise pay for the room")]
-    pub(super) held: Option<Box<VecDeque<Held>>>,
-    pub(super) clock: Clock,
-    pub(super) alarm: Option<Alarm>,
-    pub(super) permit: Option<OwnedSemaphorePermit>,
-    pub(super) span: Option<Span>,
+    pub held: Option<Box<VecDeque<Held>>>,
+    pub clock: Clock,
+    pub alarm: Option<Alarm>,
+    pub permit: Option<OwnedSemaphorePermit>,
+    pub span: Option<Span>,
     /// The last question that `next_question` gave out.
-    pub(super) last_question: Id,
+    pub last_question: Id,
     /// Whether it came from `run`, whose caller has no handle to answer through.
-    pub(super) unattended: bool,
+    pub unattended: bool,
     /// The runner is shutting down, so nothing more may start.
-    pub(super) draining: bool,
+    pub draining: bool,
     /// Whether anybody waits on `progress`.
-    pub(super) watched: bool,
+    pub watched: bool,
     /// The outcome, from when it is decided. No further input is taken.
-    pub(super) closing: Option<Outcome>,
+    pub closing: Option<Outcome>,
     /// Whether all work has stopped, and the outcome is public.
-    pub(super) concluded: bool,
+    pub concluded: bool,
 }
 
 /// An attempt that has been started and has not reported its end.
-pub(super) struct Alive {
-    pub(super) ticket: Ticket,
-    pub(super) stopped: bool,
-    pub(super) suspended: bool,
-    pub(super) waker: Option<Waker>,
-    pub(super) mailbox: Option<Arc<Mailbox>>,
+pub struct Alive {
+    pub ticket: Ticket,
+    pub stopped: bool,
+    pub suspended: bool,
+    pub waker: Option<Waker>,
+    pub mailbox: Option<Arc<Mailbox>>,
 }
 
 /// A spell with the run locked.
-pub(super) struct Turn<'a> {
-    pub(super) shared: &'a Arc<Shared>,
-    pub(super) core: &'a mut Core,
+pub struct Turn<'a> {
+    pub shared: &'a Arc<Shared>,
+    pub core: &'a mut Core,
     /// Spawned once the lock is released.
-    pub(super) jobs: &'a mut Jobs,
+    pub jobs: &'a mut Jobs,
 }
 
-pub(super) type Jobs = SmallVec<[Job; 1]>;
+pub type Jobs = SmallVec<[Job; 1]>;
 
 /// Why an input was not applied.
-pub(super) enum Refusal {
+pub enum Refusal {
     Rejected(Rejection),
     Unstorable(PayloadError),
     Closed,
 }
 
 impl Shared {
-    pub(super) fn id(&self) -> &Arc<str> {
-        self.id.get_or_init(|| {
-            std::iter::repeat_with(fastrand::alphanumeric).take(16).collect::<String>().into()
-        })
+    pub fn id(&self) -> &Arc<str> {
+        self.id.get_or_init(|| crate::driver::random::run_id().into())
     }
 
-    pub(super) fn lock(&self) -> MutexGuard<'_, Core> {
+    pub fn lock(&self) -> MutexGuard<'_, Core> {
         lock(&self.core)
     }
 
     /// Changes the run, and spawns the calls that this starts.
-    pub(super) fn turn<T>(self: &Arc<Self>, change: impl FnOnce(&mut Turn<'_>) -> T) -> T {
+    pub fn turn<T>(self: &Arc<Self>, change: impl FnOnce(&mut Turn<'_>) -> T) -> T {
         let mut jobs = Jobs::new();
         let result = self.turn_with(&mut jobs, change);
         jobs.into_iter().for_each(|job| self.spawn(job));
@@ -110,11 +109,7 @@ impl Shared {
 
     /// Changes the run, and leaves the calls that this starts in `jobs`.
     #[inline]
-    pub(super) fn turn_with<T>(
-        self: &Arc<Self>,
-        jobs: &mut Jobs,
-        change: impl FnOnce(&mut Turn<'_>) -> T,
-    ) -> T {
+    pub fn turn_with<T>(self: &Arc<Self>, jobs: &mut Jobs, change: impl FnOnce(&mut Turn<'_>) -> T) -> T {
         let mut core = self.lock();
         let result = change(&mut Turn { shared: self, core: &mut core, jobs });
         if std::mem::take(&mut core.watched) {
@@ -125,7 +120,7 @@ impl Shared {
     }
 
     /// Waits until `look` finds something.
-    pub(super) async fn until<T>(&self, mut look: impl FnMut(&mut Core) -> Option<T>) -> T {
+    pub async fn until<T>(&self, mut look: impl FnMut(&mut Core) -> Option<T>) -> T {
         loop {
             let progress = self.progress.notified();
             {
@@ -139,7 +134,7 @@ impl Shared {
         }
     }
 
-    pub(super) async fn finished(&self) -> Outcome {
+    pub async fn finished(&self) -> Outcome {
         loop {
             let ended = self.ended.notified();
             if let Some(outcome) = self.lock().outcome() {
@@ -151,26 +146,26 @@ impl Shared {
 }
 
 impl Core {
-    pub(super) fn outcome(&self) -> Option<&Outcome> {
+    pub fn outcome(&self) -> Option<&Outcome> {
         self.closing.as_ref().filter(|_| self.concluded)
     }
 }
 
 impl Turn<'_> {
-    pub(super) fn now(&mut self) -> Time {
+    pub fn now(&mut self) -> Time {
         let floor = self.core.scheduler.as_deref().map(Scheduler::now).unwrap_or_default();
         self.core.clock.now(floor)
     }
 
     /// Feeds the scheduler, and performs its actions: at once, or in a stored run once the input is durable.
     #[inline]
-    pub(super) fn apply(&mut self, mut input: Input) -> Result<(), Refusal> {
+    pub fn apply(&mut self, mut input: Input) -> Result<(), Refusal> {
         let core = &mut *self.core;
         let Some(scheduler) = core.scheduler.as_deref_mut().filter(|_| core.closing.is_none()) else {
             return Err(Refusal::Closed);
         };
         let routine = matches!(input, Input::Report(_, Report::Ended(Ending::Done { .. })) | Input::Activate);
-        let unread = routine && !self.shared.observed && !scheduler.is_timed();
+        let unread = routine && !self.shared.has_stream && !scheduler.is_timed();
         let now = if unread { scheduler.now() } else { core.clock.now(scheduler.now()) };
         match &mut core.durable {
             Some(durable) => {
@@ -208,17 +203,17 @@ impl Turn<'_> {
         } else if self.core.unattended && scheduler.needs_outside() {
             let reason = "it waits for an answer or an `External` event, but `run` gives no handle to send one \
                           through; use `Runner::start`";
-            self.close(RunError::Stalled { reason: reason.to_owned() }.into());
+            self.close(Outcome::Failed(RunError::Stalled { reason: reason.to_owned() }));
         }
     }
 
     /// Applies an input that holds no value and cannot be rejected, unless the run is closing.
-    pub(super) fn signal(&mut self, input: Input) {
+    pub fn signal(&mut self, input: Input) {
         let _ = self.apply(input);
     }
 
     #[inline]
-    pub(super) fn perform(&mut self, now: Time, action: Action) {
+    pub fn perform(&mut self, now: Time, action: Action) {
         match action {
             Action::Start(launch) => self.start(launch),
             Action::Notify(ticket, Notice::Go) if self.core.held.is_some() => self.hold(Held::Go(ticket)),
@@ -231,14 +226,14 @@ impl Turn<'_> {
         }
     }
 
-    pub(super) fn notify(&mut self, ticket: Ticket, notice: Notice) {
+    pub fn notify(&mut self, ticket: Ticket, notice: Notice) {
         if let Some(alive) = self.core.attempts.get_mut(ticket.call).filter(|alive| alive.ticket == ticket) {
             alive.suspended &= !matches!(notice, Notice::Go);
             alive.mailbox.iter().for_each(|mailbox| mailbox.deliver(notice.clone()));
         }
     }
 
-    pub(super) fn stop(&mut self, call: Id) {
+    pub fn stop(&mut self, call: Id) {
         if let Some(alive) = self.core.attempts.get_mut(call) {
             alive.stopped = true;
             alive.waker.take().into_iter().for_each(Waker::wake);
@@ -247,9 +242,9 @@ impl Turn<'_> {
     }
 
     /// Makes an item visible to the stream's readers.
-    pub(super) fn show(&mut self, item: StreamItem) {
+    pub fn show(&mut self, item: StreamItem) {
         if self.shared.config.verbose {
-            super::verbose::print(self.shared, &item);
+            super::verbose::print(&self.shared.config.name, self.shared.id(), &item);
         }
         self.core.stream.push(item);
     }
@@ -275,7 +270,7 @@ impl Port for Shared {
     }
 
     fn publish(self: Arc<Self>, source: &Source, event: Message) -> Result<(), PayloadError> {
-        if !self.observed {
+        if !self.has_stream {
             return Ok(());
         }
         self.turn(|turn| {

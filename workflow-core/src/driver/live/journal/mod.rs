@@ -1,20 +1,16 @@
 //! Stored runs: every input goes into a journal before anything that follows from it is done.
 
-mod admin;
-mod attach;
-mod claim;
-mod format;
-mod history;
-mod load;
+mod closing;
+pub mod format;
+pub mod load;
 mod patch;
 mod writer;
 
 use std::sync::Arc;
 
-pub use admin::Prune;
-pub use attach::Recovered;
+pub use closing::wait_for_closing;
 use format::{Encoded, Entry, Starts};
-pub use history::{History, HistoryEntry};
+use load::Loaded;
 
 use super::shared::{Core, Turn};
 use crate::event::PayloadError;
@@ -24,10 +20,10 @@ use crate::scheduler::{
 use crate::store::{Lease, RunStore};
 
 /// What a run has because it is stored.
-pub(super) struct Durable {
-    store: Arc<dyn RunStore>,
+pub struct Durable {
+    pub store: Arc<dyn RunStore>,
     /// `None` until the first commit has created the run, and again once it is released.
-    lease: Option<Arc<Lease>>,
+    pub lease: Option<Arc<Lease>>,
     detail: Detail,
     /// The number of the next journal entry.
     position: u64,
@@ -45,7 +41,7 @@ pub(super) struct Durable {
     /// When the run last did anything but go to sleep.
     active_at: Time,
     /// While unloaded, its next deadline.
-    pub(super) wake_at: Option<Time>,
+    pub wake_at: Option<Time>,
 }
 
 /// What the next commit writes, and what waits for it.
@@ -91,13 +87,20 @@ impl Durable {
         })
     }
 
+    /// For a run that goes on from what was loaded.
+    pub fn resuming(store: Arc<dyn RunStore>, loaded: &Loaded, next_seq: u64) -> Box<Self> {
+        let Loaded { header, position, since_checkpoint, checkpoint_size, .. } = *loaded;
+        Box::new(Self {
+            position,
+            next_seq,
+            since_checkpoint,
+            checkpoint_size,
+            ..*Self::new(store, header.detail)
+        })
+    }
+
     /// Serializes an input before the scheduler sees it, so that one which cannot be stored changes nothing.
-    pub(super) fn encode(
-        &mut self,
-        run: &Scheduler,
-        now: Time,
-        input: &mut Input,
-    ) -> Result<Encoded, PayloadError> {
+    pub fn encode(&mut self, run: &Scheduler, now: Time, input: &mut Input) -> Result<Encoded, PayloadError> {
         let idle = matches!(
             input,
             Input::Restart { .. }
@@ -111,7 +114,7 @@ impl Durable {
     }
 
     /// Adds an applied input to the next commit, and holds back its actions until then.
-    pub(super) fn record(&mut self, entry: &Encoded, run: &mut Scheduler) {
+    pub fn record(&mut self, entry: &Encoded, run: &mut Scheduler) {
         append(&mut self.pending.entries, entry);
         self.position += 1;
         let now = run.now();
@@ -139,12 +142,7 @@ impl Durable {
         }
     }
 
-    pub(super) fn note(
-        &mut self,
-        now: Time,
-        source: Option<Source>,
-        kind: ItemKind,
-    ) -> Result<(), PayloadError> {
+    pub fn note(&mut self, now: Time, source: Option<Source>, kind: ItemKind) -> Result<(), PayloadError> {
         let item = StreamItem::new(self.next_seq, now, source, kind);
         append(&mut self.pending.items, &format::encode(&item)?);
         self.pending.shown.push(item);
@@ -152,12 +150,12 @@ impl Durable {
         Ok(())
     }
 
-    pub(super) fn is_written(&self) -> bool {
+    pub fn is_written(&self) -> bool {
         self.failure.is_some() || (self.pending.is_empty() && !self.committing)
     }
 
     /// How many commits there will have been once all that is known now is written.
-    fn mark(&self) -> u64 {
+    pub fn mark(&self) -> u64 {
         self.commits
             + u64::from(self.committing || self.failure.is_some())
             + u64::from(!self.pending.is_empty())
@@ -166,7 +164,7 @@ impl Durable {
 
 impl Turn<'_> {
     /// Makes a new run a stored one, if its runner has a store.
-    pub(super) fn begin_journal(&mut self, detail: Detail) -> Result<(), RunError> {
+    pub fn begin_journal(&mut self, detail: Detail) -> Result<(), RunError> {
         let Some(store) = self.shared.config.store.clone() else { return Ok(()) };
         let now = self.now();
         self.core.durable.insert(Durable::new(store, detail)).active_at = now;
@@ -174,7 +172,7 @@ impl Turn<'_> {
     }
 
     /// Journals the whole state, for what no input accounts for: the beginning, or a migration.
-    fn record_base(&mut self) -> Result<(), RunError> {
+    pub fn record_base(&mut self) -> Result<(), RunError> {
         let now = self.now();
         let Core { scheduler: Some(run), durable: Some(durable), .. } = self.core else { return Ok(()) };
         let entry = Entry::encode_base(run, now).map_err(|error| {

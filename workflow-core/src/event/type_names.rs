@@ -79,7 +79,7 @@ const fn plain(name: &'static str, schema: super::SchemaFn) -> TypeInfo {
 pub struct Described<T>(T);
 
 impl<T: Named> Named for Described<T> {
-    const INFO: &'static TypeInfo = T::INFO;
+    const __INFO: &'static TypeInfo = T::__INFO;
 }
 
 impl<T: Event> Event for Described<T> {}
@@ -94,14 +94,14 @@ impl<T: Named> JsonSchema for Described<T> {
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        (T::INFO.schema)(generator)
+        (T::__INFO.schema)(generator)
     }
 }
 
 macro_rules! plain {
     ($($type:ty),*) => {$(
         impl Named for $type {
-            const INFO: &'static TypeInfo = &plain(stringify!($type), schema_of::<$type>);
+            const __INFO: &'static TypeInfo = &plain(stringify!($type), schema_of::<$type>);
         }
     )*};
 }
@@ -115,10 +115,10 @@ plain!(i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize);
 macro_rules! generic {
     ($([$($param:ident $(: ?$sized:ident)?),+] $type:ty, $name:literal, $json:ty;)*) => {$(
         impl<$($param: Named $(+ ?$sized)?),+> Named for $type {
-            const INFO: &'static TypeInfo = &TypeInfo {
-                key: generic_key(type_key(0, $name), &[$($param::INFO),+]),
-                name: const { &generic_name($name, &[$($param::INFO),+]) }.as_str(),
-                args: &[$($param::INFO),+],
+            const __INFO: &'static TypeInfo = &TypeInfo {
+                key: generic_key(type_key(0, $name), &[$($param::__INFO),+]),
+                name: const { &generic_name($name, &[$($param::__INFO),+]) }.as_str(),
+                args: &[$($param::__INFO),+],
                 ..plain($name, schema_of::<$json>)
             };
         }
@@ -129,7 +129,7 @@ macro_rules! generic {
 struct Of<T: ?Sized>(std::marker::PhantomData<T>);
 
 impl<T: Named + ?Sized> Named for Of<T> {
-    const INFO: &'static TypeInfo = T::INFO;
+    const __INFO: &'static TypeInfo = T::__INFO;
 }
 
 generic! {
@@ -151,11 +151,12 @@ generic! {
 }
 
 impl<T: Named, const N: usize> Named for [T; N] {
-    const INFO: &'static TypeInfo = &TypeInfo {
-        key: generic_key(type_key(N as u64, "Array"), &[T::INFO]),
-        name: const { &generic_name("Array", &[T::INFO, const { &constant(const { &number(N as i128) }) }]) }
-            .as_str(),
-        args: &[T::INFO],
+    const __INFO: &'static TypeInfo = &TypeInfo {
+        key: generic_key(type_key(N as u64, "Array"), &[T::__INFO]),
+        name:
+            const { &generic_name("Array", &[T::__INFO, const { &constant(const { &number(N as i128) }) }]) }
+                .as_str(),
+        args: &[T::__INFO],
         ..plain("Array", schema_of::<Vec<Described<T>>>)
     };
 }
