@@ -23,14 +23,24 @@
 //! ```
 
 mod app;
-pub mod backend;
+mod backend;
 mod describe;
 mod guard;
+mod requests;
 mod routes;
 mod server;
 mod wire;
 
 pub use server::Server;
+
+/// What an engine of this repository implements to be served. Not public API: a crate that uses it must pin
+/// this one's exact version.
+#[doc(hidden)]
+pub mod __backend {
+    pub use crate::backend::{
+        Backend, BackendError, BackendErrorKind, BackendFuture, BackendRun, ItemStream, check_input,
+    };
+}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/server.md")]

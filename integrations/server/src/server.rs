@@ -65,7 +65,7 @@ impl Server {
     /// stores have one workflow name, since each would take up the other's runs.
     #[track_caller]
     pub fn workflow<W: Workflow>(self, name: impl Into<String>, runner: Runner<W>) -> Self {
-        let runner = runner.erase();
+        let runner = AnyRunner::from(runner);
         let twin = |(_, source): &(String, Source)| {
             matches!(source, Source::Runner(other, _)
                 if other.run_store().is_some() && other.workflow_name() == runner.workflow_name())
@@ -78,7 +78,8 @@ impl Server {
         self.add(name.into(), Source::Runner(runner, check_input::<W::Input>))
     }
 
-    /// Serves a workflow whose runs another engine executes.
+    /// Serves a workflow whose runs are on Temporal: `backend` is a `workflow_temporal::Client`, with that
+    /// crate's feature `server`. The trait is not public API.
     ///
     /// # Panics
     /// If `name` is taken or malformed, as for [`workflow`](Self::workflow).
@@ -148,9 +149,9 @@ impl Server {
         Self { keep_finished: runs, ..self }
     }
 
-    /// How long an SSE stream may be silent before it gets a comment; `None` or zero for never. 25 s by default.
-    pub fn heartbeat(self, interval: Option<Duration>) -> Self {
-        Self { heartbeat: interval.filter(|interval| !interval.is_zero()), ..self }
+    /// How long an SSE stream may be silent before it gets a comment; zero for never. 25 s by default.
+    pub fn heartbeat(self, interval: Duration) -> Self {
+        Self { heartbeat: (!interval.is_zero()).then_some(interval), ..self }
     }
 
     /// How long work in progress gets to finish when the server drains. 20 s by default.
@@ -158,7 +159,7 @@ impl Server {
         Self { grace, ..self }
     }
 
-    /// The routes, to serve or to `nest` in an application.
+    /// The routes, to serve or to `nest` in an application of axum 0.8.
     ///
     /// Stored runs resume at once if this is called inside a tokio runtime, and otherwise on the first request.
     /// A router cannot see what it is bound to, so name its public hosts with [`allow_host`](Self::allow_host).

@@ -1,8 +1,8 @@
 //! What stands between the routes and the runs.
 //!
-//! [`Server::workflow`](crate::Server::workflow) supplies a backend for a `Runner`. Implement [`Backend`]
-//! and [`BackendRun`] to serve runs that another engine executes. The routes keep no record of any run, so
-//! over a shared engine any replica can serve any request.
+//! [`Server::workflow`](crate::Server::workflow) supplies a backend for a `Runner`, and `workflow-temporal`
+//! has the other. The routes keep no record of any run, so over a shared engine any replica can serve any
+//! request.
 
 mod error;
 pub(crate) mod local;

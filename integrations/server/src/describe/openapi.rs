@@ -1,21 +1,19 @@
 //! The OpenAPI document: the protocol's routes, and each workflow's own schemas.
 
-use std::sync::Arc;
-
+use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 
-use crate::app::Served;
-use crate::routes::MAX_PAGE;
-use crate::wire::MAX_ID_BYTES;
+use super::Catalog;
+use crate::wire::{MAX_ID_BYTES, MAX_PAGE};
 
 /// `prefix` is the path that the server is nested at.
-pub(crate) fn openapi(workflows: &[Arc<Served>], prefix: &str) -> Value {
+pub(crate) fn openapi(workflows: &[(&str, &Catalog)], prefix: &str) -> Value {
     let mut document = Document { paths: json!({}), schemas: shared_schemas() };
     let mut postable = vec![reference("Answer")];
-    for served in workflows {
-        document.add_workflow(served);
-        for event in served.catalog.externals() {
-            let fields = document.define(&served.name, &format!("event.{}", event.name), event.schema());
+    for (name, catalog) in workflows {
+        document.add_workflow(name, catalog);
+        for event in catalog.externals() {
+            let fields = document.define(name, &format!("event.{}", event.name), event.schema());
             postable.push(object(json!({ "type": { "const": event.name }, "value": fields })));
         }
     }
@@ -76,7 +74,7 @@ impl Document {
         reference(&scope)
     }
 
-    fn add_workflow(&mut self, Served { name, catalog, .. }: &Served) {
+    fn add_workflow(&mut self, name: &str, catalog: &Catalog) {
         let start = self.define(name, "start", catalog.start_schema());
         let stop = self.define(name, "stop", catalog.stop_schema());
         let envelope = object(json!({ "type": { "enum": ["StartEvent"] }, "value": start }));
@@ -104,7 +102,7 @@ impl Document {
         self.add("post", &path, &id, "Start a run", reference("Handler")).body(body);
     }
 
-    fn add_descriptions(&mut self, workflows: &[Arc<Served>]) {
+    fn add_descriptions(&mut self, workflows: &[(&str, &Catalog)]) {
         self.add("get", "/health", "health", "Whether the server takes runs", status(&["healthy"])).reply(
             "503",
             "It is shutting down",
@@ -112,7 +110,7 @@ impl Document {
         );
         let names = object(json!({ "workflows": list(json!({ "type": "string" })) }));
         self.add("get", "/workflows", "workflows", "The workflows' names", names);
-        let names: Value = workflows.iter().map(|served| &*served.name).collect();
+        let names: Value = workflows.iter().map(|(name, _)| *name).collect();
         let name = json!([{ "name": "name", "in": "path", "required": true, "schema": { "enum": names } }]);
         let any = json!({ "type": "object" });
         for (part, summary, fields) in [
@@ -163,7 +161,8 @@ impl Document {
             "As it was just after this entry of the history",
         );
         let text = json!({ "type": "string" });
-        let entry = object(json!({ "position": position, "at": text, "summary": text, "entry": {} }));
+        let raw = json!({ "description": "For people to read: its shape may change in any release" });
+        let entry = object(json!({ "position": position, "at": text, "summary": text, "entry": raw }));
         let entries = object(json!({ "entries": list(entry), "next": { "type": ["integer", "null"] } }));
         self.add("get", &path("history"), "history", "A stored run's history", entries)
             .query("limit", limit, "The size of a page")
@@ -295,7 +294,7 @@ fn relink(schema: &mut Value, scope: &str) {
             if let Some(name) =
                 fields.get("$ref").and_then(|target| target.as_str()?.strip_prefix("#/$defs/"))
             {
-                let decoded = form_urlencoded::parse(name.as_bytes()).next().unwrap_or_default().0;
+                let decoded = percent_decode_str(name).decode_utf8_lossy();
                 let target = format!("#/components/schemas/{scope}.{}", component_name(&decoded));
                 fields.insert("$ref".into(), target.into());
             }

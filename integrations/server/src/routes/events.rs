@@ -14,8 +14,8 @@ use super::{Reply, Shared, ok};
 use crate::app::Handler;
 use crate::backend::BackendError;
 use crate::describe::Catalog;
+use crate::requests::{self, EVENT_ERROR, Posted};
 use crate::wire::events::Encoder;
-use crate::wire::requests::{self, EVENT_ERROR, Posted};
 use crate::wire::{ApiError, Fields, write_json};
 
 pub(super) async fn stream(State(app): Shared, Param(id): Param, query: Query, headers: HeaderMap) -> Reply {

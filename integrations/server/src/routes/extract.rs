@@ -12,7 +12,7 @@ use axum::http::request::Parts;
 use futures_util::StreamExt;
 
 use crate::app::App;
-use crate::wire::ApiError;
+use crate::wire::{ApiError, MAX_PAGE};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -65,11 +65,8 @@ impl Query {
 
     pub(super) fn limit(&self, default: usize) -> Result<usize, ApiError> {
         match self.parse("limit")?.unwrap_or(default) {
-            limit @ 1..=super::MAX_PAGE => Ok(limit),
-            other => Err(ApiError::bad(format_args!(
-                "Invalid limit: '{other}'. Expected 1 to {}",
-                super::MAX_PAGE
-            ))),
+            limit @ 1..=MAX_PAGE => Ok(limit),
+            other => Err(ApiError::bad(format_args!("Invalid limit: '{other}'. Expected 1 to {MAX_PAGE}"))),
         }
     }
 }

@@ -4,6 +4,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use serde::Serialize;
 use serde_json::{Value, json};
+use workflow_core::__engine::entry_json;
 use workflow_core::Outcome;
 
 use super::extract::{Param, Query};
@@ -80,7 +81,7 @@ pub(super) async fn state(State(app): Shared, Param(id): Param, query: Query) ->
     let Handler { run, .. } = app.handler(&id).await?;
     let state = match query.parse("position")? {
         Some(position) => {
-            let snapshot = run.history().await?.at(position).map_err(BackendError::from)?;
+            let snapshot = run.history().await?.replay_to(position).map_err(BackendError::from)?;
             snapshot.state_payload().map(|state| state.to_json()).transpose().map_err(BackendError::from)?
         }
         None => run.state().await?,
@@ -97,7 +98,7 @@ pub(super) async fn history(State(app): Shared, Param(id): Param, query: Query) 
     let next = (rest.len() > limit).then(|| rest[limit - 1].position());
     let entries = rest.iter().take(limit).map(|entry| {
         let (position, at) = (entry.position(), timestamp(entry.at()));
-        json!({ "position": position, "at": at, "summary": entry.summary(), "entry": entry.json() })
+        json!({ "position": position, "at": at, "summary": entry.summary(), "entry": entry_json(entry) })
     });
     Ok(ok(&json!({ "entries": entries.collect::<Value>(), "next": next })))
 }

@@ -13,9 +13,7 @@ use super::extract::{Query, invalid};
 use super::{Reply, Shared, ok};
 use crate::app::{App, Handler, Served};
 use crate::backend::{BackendError, BackendErrorKind};
-use crate::wire::{ApiError, Record};
-
-pub(crate) const MAX_PAGE: usize = 10_000;
+use crate::wire::{ApiError, MAX_PAGE, Record};
 
 /// How many finished runs a listing reads at once, for their results.
 const READS_AT_ONCE: usize = 16;

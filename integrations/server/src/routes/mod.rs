@@ -24,8 +24,6 @@ use crate::app::App;
 use crate::guard::Guard;
 use crate::wire::{ApiError, reply};
 
-pub(crate) use listing::MAX_PAGE;
-
 type Reply = Result<Response, ApiError>;
 type Shared = State<Arc<App>>;
 

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use axum::extract::State;
 use axum::http::StatusCode;
 use serde_json::{Map, Value};
-use workflow_core::Outcome;
-use workflow_core::store::RunStatus;
+use workflow_core::__engine::check_options;
+use workflow_core::{Outcome, RunOptions, RunStatus};
 
 use super::extract::{Body, Param};
 use super::handlers::record_reply;
 use super::{Reply, Shared, ok};
 use crate::app::{App, Handler, Served};
 use crate::backend::{BackendErrorKind, BackendRun, interruption};
-use crate::wire::requests::{self, START_ERROR, Start};
+use crate::requests::{self, START_ERROR, Start};
 use crate::wire::{ApiError, Record, new_id};
 
 pub(super) async fn run(State(app): Shared, Param(name): Param, Body(body): Body) -> Reply {
@@ -100,6 +100,16 @@ async fn vacate(app: &App, next: &Served, id: &str) -> Result<Option<Value>, Api
         return Err(ApiError::already_running(id));
     }
     let state = if served.name == next.name { run.state().await? } else { None };
+    // A finished run is never migrated, so after a deploy the next run might refuse its state.
+    if let Some(state) = &state {
+        check_options(RunOptions::new().state_json(state.clone()), next.backend.graph()).map_err(
+            |error| {
+                ApiError::conflict(format_args!(
+                    "Handler '{id}' has a state that no longer fits; purge it, or use another id: {error}"
+                ))
+            },
+        )?;
+    }
     run.delete().await?;
     Ok(state)
 }

@@ -4,10 +4,9 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
-use workflow_core::{AnyEvent, EventNote, ItemKind, OpenQuestion, Outcome, RunError, StreamItem};
+use workflow_core::{EventSummary, ItemKind, OpenQuestion, Outcome, Payload, RunError, StreamItem};
 
 use super::fields::to_fields;
-use super::record::message;
 use super::timestamp;
 
 const INTERNAL: &str = "InternalDispatchEvent";
@@ -81,10 +80,10 @@ impl Encoder {
     pub(crate) fn encode(&mut self, item: &StreamItem) -> Option<Envelope> {
         let own = |name, parent, value| Envelope::new(self.workflow, name, parent, value);
         let mut envelope = match item.kind() {
-            ItemKind::Published(event) => own(event.name(), None, json_of(event)),
+            ItemKind::Published(event) => own(event.name(), None, json_of(event.payload())),
             ItemKind::Question(open) => {
                 let mut envelope =
-                    own(open.event().name(), Some("InputRequiredEvent"), json_of(open.event()));
+                    own(open.event().name(), Some("InputRequiredEvent"), json_of(open.event().payload()));
                 envelope.value.insert("question_id".into(), open.id().to_string().into());
                 envelope
             }
@@ -103,7 +102,7 @@ impl Encoder {
     fn step_state(&mut self, item: &StreamItem) -> Option<Envelope> {
         let source = item.source()?;
         let class = |name: &str| format!("<class '{}.{name}'>", self.workflow);
-        let first = |notes: &[EventNote]| notes.first().map(|note| note.name().to_owned());
+        let first = |events: &[EventSummary]| events.first().map(|event| event.name().to_owned());
         let (state, input, output) = match item.kind() {
             ItemKind::StepStarted { inputs, .. } => {
                 let input = first(inputs).unwrap_or_default();
@@ -114,7 +113,7 @@ impl Encoder {
                 let output = first(outputs).map_or_else(|| "<class 'NoneType'>".into(), |name| class(&name));
                 ("not_running", self.inputs.remove(&source.call()), Some(output))
             }
-            ItemKind::AttemptFailed { .. } | ItemKind::StepStopped => {
+            ItemKind::AttemptFailed { .. } | ItemKind::StepStopped { .. } => {
                 ("not_running", self.inputs.remove(&source.call()), None)
             }
             _ => return None,
@@ -130,9 +129,9 @@ impl Encoder {
     }
 }
 
-/// An event's JSON, or why it has none: one such event should not cost a reader the rest of the stream.
-pub(super) fn json_of(event: &AnyEvent) -> Value {
-    event.payload().to_json().unwrap_or_else(|error| json!({ "_unreadable": error.to_string() }))
+/// A value's JSON, or why it has none: one such value should not cost a reader the rest of the stream.
+pub(super) fn json_of(payload: &Payload) -> Value {
+    payload.to_json().unwrap_or_else(|error| json!({ "_unreadable": error.to_string() }))
 }
 
 /// An open question, as `/handlers/{id}/questions` lists it.
@@ -140,9 +139,18 @@ pub(crate) fn question(open: &OpenQuestion) -> Value {
     json!({
         "question_id": open.id(),
         "type": open.event().name(),
-        "value": to_fields(json_of(open.event())),
+        "value": to_fields(json_of(open.event().payload())),
         "answer_schema": open.answer_schema(),
         "step": open.source().step(),
         "deadline": open.deadline().map(timestamp),
     })
+}
+
+/// A failure in the protocol's words.
+pub(super) fn message(error: &RunError) -> String {
+    match error {
+        RunError::Step { error, .. } => error.message().to_owned(),
+        RunError::TimedOut { after, .. } => format!("Workflow timed out after {}s", after.as_secs_f64()),
+        other => other.to_string(),
+    }
 }

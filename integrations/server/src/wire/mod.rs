@@ -1,11 +1,10 @@
-//! The protocol's JSON: requests decoded, and records and events encoded.
+//! The protocol's JSON: records, events, fields and refusals.
 
 mod coerce;
 mod error;
 pub(crate) mod events;
 mod fields;
 mod record;
-pub(crate) mod requests;
 pub(crate) mod timeline;
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -20,6 +19,9 @@ pub(crate) use fields::Fields;
 pub(crate) use record::Record;
 
 pub(crate) const MAX_ID_BYTES: usize = 255;
+
+/// The most runs or history entries in one reply.
+pub(crate) const MAX_PAGE: usize = 10_000;
 
 pub(crate) fn reply(status: StatusCode, body: &impl Serialize) -> Response {
     let mut bytes = Vec::with_capacity(512);

@@ -6,10 +6,10 @@ use axum::http::StatusCode;
 use serde::Serialize;
 use serde_json::Value;
 use siphasher::sip::SipHasher13;
+use workflow_core::Outcome;
 use workflow_core::store::{RunInfo, RunStatus};
-use workflow_core::{Outcome, RunError};
 
-use super::events::Envelope;
+use super::events::{Envelope, message};
 use super::{short_id, since_epoch, timestamp};
 
 #[derive(Serialize)]
@@ -85,13 +85,4 @@ fn run_id(info: &RunInfo) -> String {
     hasher.write(info.id.as_bytes());
     hasher.write(&since_epoch(info.created_at).as_micros().to_le_bytes());
     short_id(hasher.finish())
-}
-
-/// A failure in the protocol's words.
-pub(super) fn message(error: &RunError) -> String {
-    match error {
-        RunError::Step { error, .. } => error.message().to_owned(),
-        RunError::TimedOut { after, .. } => format!("Workflow timed out after {}s", after.as_secs_f64()),
-        other => other.to_string(),
-    }
 }

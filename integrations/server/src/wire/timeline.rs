@@ -1,7 +1,7 @@
 //! Stream items as the debugger reads them (`Item` in `debugger/types.d.ts`).
 
 use serde_json::{Value, json};
-use workflow_core::{EventNote, ItemKind, Outcome, Payload, StreamItem};
+use workflow_core::{EventSummary, ItemKind, Outcome, StreamItem};
 
 use super::events::{json_of, question};
 use super::milliseconds;
@@ -9,16 +9,16 @@ use super::milliseconds;
 pub(crate) fn encode(item: &StreamItem) -> Option<Value> {
     let mut line = match item.kind() {
         ItemKind::Published(event) => {
-            json!({ "kind": "published", "name": event.name(), "value": json_of(event) })
+            json!({ "kind": "published", "name": event.name(), "value": json_of(event.payload()) })
         }
-        ItemKind::StepStarted { inputs, .. } => json!({ "kind": "started", "events": notes(inputs) }),
-        ItemKind::StepFinished { outputs, .. } => json!({ "kind": "finished", "events": notes(outputs) }),
+        ItemKind::StepStarted { inputs, .. } => json!({ "kind": "started", "events": summaries(inputs) }),
+        ItemKind::StepFinished { outputs, .. } => json!({ "kind": "finished", "events": summaries(outputs) }),
         ItemKind::AttemptFailed { error, retry_in, .. } => json!({
             "kind": "failed",
             "error": { "message": error.message(), "causes": error.causes() },
             "retry_in": retry_in.map(|delay| delay.as_secs_f64() * 1000.0),
         }),
-        ItemKind::StepStopped => json!({ "kind": "stopped" }),
+        ItemKind::StepStopped { .. } => json!({ "kind": "stopped" }),
         ItemKind::Question(open) => json!({ "kind": "question", "question": question(open) }),
         ItemKind::QuestionClosed { id, reason, .. } => {
             json!({ "kind": "closed", "question_id": id, "reason": reason })
@@ -26,7 +26,7 @@ pub(crate) fn encode(item: &StreamItem) -> Option<Value> {
         ItemKind::Missed(count) => json!({ "kind": "missed", "count": count }),
         ItemKind::Ended(outcome) => {
             let (status, result, error) = match outcome {
-                Outcome::Completed(result) => ("completed", value(result), None),
+                Outcome::Completed(result) => ("completed", json_of(result), None),
                 Outcome::Failed(error) => ("failed", Value::Null, Some(error.to_string())),
                 _ => ("cancelled", Value::Null, None),
             };
@@ -49,17 +49,13 @@ pub(crate) fn encode(item: &StreamItem) -> Option<Value> {
     Some(line)
 }
 
-fn notes(notes: &[EventNote]) -> Value {
-    let encode = |note: &EventNote| {
-        let mut encoded = json!({ "name": note.name(), "count": note.count() });
-        if let Some(payload) = note.payload() {
-            encoded["value"] = value(payload);
+fn summaries(events: &[EventSummary]) -> Value {
+    let encode = |event: &EventSummary| {
+        let mut encoded = json!({ "name": event.name(), "count": event.count() });
+        if let Some(payload) = event.payload() {
+            encoded["value"] = json_of(payload);
         }
         encoded
     };
-    notes.iter().map(encode).collect()
-}
-
-fn value(payload: &Payload) -> Value {
-    payload.to_json().unwrap_or_else(|error| json!({ "_unreadable": error.to_string() }))
+    events.iter().map(encode).collect()
 }

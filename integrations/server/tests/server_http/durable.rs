@@ -6,7 +6,7 @@ use axum::http::Request;
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use workflow_core::Runner;
+use workflow_core::prelude::*;
 use workflow_server::Server;
 use workflow_sqlite::SqliteStore;
 
@@ -105,6 +105,40 @@ async fn a_stored_id_is_reused_with_its_state() {
         );
     }
     assert_eq!(client.follow("a", "after_sequence=-1&include_internal=true").await.rest().await[0].0, 0);
+}
+
+#[tokio::test]
+async fn a_stored_run_whose_state_no_longer_fits_is_kept() {
+    #[data]
+    #[derive(Default)]
+    struct Wider {
+        runs: u32,
+        owner: String,
+    }
+
+    struct Redeployed;
+
+    #[workflow(name = "Count")]
+    impl Redeployed {
+        #[step]
+        async fn count(&self, _: StartEvent, state: &mut Wider) -> StopEvent<u32> {
+            state.runs += 1;
+            StopEvent(state.runs)
+        }
+    }
+
+    let (_folder, store) = store();
+    let run = async |client: &Client| client.post("/workflows/count/run", json!({ "handler_id": "a" })).await;
+    let before = Client::new(workflows::all(Some(&store)));
+    assert_eq!(run(&before).await.result(), 1);
+    assert_eq!(run(&before).await.result(), 2);
+
+    let after = Client::new(Server::new().workflow("count", runner(Redeployed, Some(&store))));
+    run(&after).await.refused(409, "missing field `owner`");
+    assert_eq!(after.get("/handlers/a").await.result(), 2);
+    assert_eq!(after.get("/handlers/a/state").await.ok()["state"], json!({ "runs": 2 }));
+    after.post("/handlers/a/cancel?purge=true", Value::Null).await.ok();
+    assert_eq!(run(&after).await.result(), 1);
 }
 
 #[tokio::test]

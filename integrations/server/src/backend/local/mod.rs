@@ -179,7 +179,7 @@ impl Local {
 
     /// Takes up a stored run, or reads a finished one.
     async fn attach(&self, id: &str) -> Result<Arc<Entry>, RunError> {
-        let run = self.runner.attach_any(id).await?;
+        let run = self.runner.attach(id).await?;
         let now = SystemTime::now();
         if run.outcome().is_none() {
             return Ok(self.adopt(run, now, self.capacity.force()));

@@ -37,7 +37,7 @@ impl LocalRun {
 
     async fn snapshot(&self, position: Option<u64>) -> Result<Snapshot, BackendError> {
         Ok(match position {
-            Some(position) => self.history().await?.at(position)?,
+            Some(position) => self.history().await?.replay_to(position)?,
             None => self.entry().await?.run.snapshot().await?,
         })
     }
@@ -141,8 +141,7 @@ impl BackendRun for LocalRun {
         Box::pin(async move {
             let local = &self.local;
             let (slot, now) = (local.capacity.take()?, SystemTime::now());
-            let run =
-                local.runner.fork_any(self.snapshot(position).await?, options(id.clone(), state)).await?;
+            let run = local.runner.fork(self.snapshot(position).await?, options(id.clone(), state)).await?;
             Ok(local.handle(&id, Some(local.adopt(run, now, slot))))
         })
     }
@@ -153,7 +152,7 @@ impl BackendRun for LocalRun {
             self.finished().await?;
             let local = &self.local;
             let (slot, now) = (local.capacity.take()?, SystemTime::now());
-            let run = local.runner.retry_any(&self.id).await?;
+            let run = local.runner.retry(&self.id).await?;
             Ok(local.handle(&self.id, Some(local.adopt(run, now, slot))))
         })
     }

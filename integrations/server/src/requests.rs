@@ -3,8 +3,8 @@
 use serde_json::{Map, Value};
 use workflow_core::QuestionId;
 
-use super::{ApiError, MAX_ID_BYTES, is_valid_id};
 use crate::describe::Catalog;
+use crate::wire::{ApiError, MAX_ID_BYTES, is_valid_id};
 
 type Object = Map<String, Value>;
 
