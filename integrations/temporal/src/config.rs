@@ -1,26 +1,21 @@
-//! The settings, and the connection that workers and clients share.
+//! The settings.
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
-use temporalio_client::grpc::WorkflowService;
-use temporalio_client::{ClientTlsOptions, Connection, ConnectionOptions, GrpcCompression, TlsOptions, Url};
-use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeNamespaceRequest;
-use workflow_core::{Runner, Workflow};
+use temporalio_client::{ClientTlsOptions, ConnectionOptions, GrpcCompression, TlsOptions, Url};
 
-use crate::rpc::{Patience, Rpc};
-use crate::{Client, Worker};
+use crate::Error;
 
 /// Where Temporal is, and how to use it. The defaults fit `temporal server start-dev`.
 #[derive(Clone)]
 pub struct Config {
-    address: String,
-    namespace: String,
-    task_queue: String,
+    pub(crate) address: String,
+    pub(crate) namespace: String,
+    pub(crate) task_queue: String,
     tls: Option<TlsOptions>,
     api_key: Option<String>,
-    heartbeat_timeout: Duration,
+    pub(crate) heartbeat_timeout: Duration,
 }
 
 impl Default for Config {
@@ -127,7 +122,7 @@ impl Config {
         Self { heartbeat_timeout, ..self }
     }
 
-    fn connection(&self) -> Result<ConnectionOptions, Error> {
+    pub(crate) fn connection(&self) -> Result<ConnectionOptions, Error> {
         if !(1..=3_600).contains(&self.heartbeat_timeout.as_secs()) {
             return Err(Error::new("the heartbeat timeout must be between 1 s and 1 h"));
         }
@@ -170,78 +165,3 @@ impl fmt::Debug for Config {
             .finish_non_exhaustive()
     }
 }
-
-/// A connection to Temporal. Cheap to clone; it reconnects by itself.
-#[derive(Clone)]
-pub struct Temporal(Arc<Rpc>);
-
-impl Temporal {
-    /// Connects, and checks that the namespace exists.
-    ///
-    /// # Errors
-    /// If a setting is invalid, or the server cannot be reached or refuses.
-    pub async fn connect(config: Config) -> Result<Self, Error> {
-        let connection = Connection::connect(config.connection()?).await.map_err(|error| {
-            Error::caused(format!("cannot connect to Temporal at {}", config.address), &error)
-        })?;
-        let Config { namespace, task_queue, heartbeat_timeout, .. } = config;
-        let request = DescribeNamespaceRequest { namespace: namespace.clone(), ..Default::default() };
-        let rpc = Rpc { connection, namespace, task_queue, heartbeat_timeout };
-        rpc.call(Patience::Brief, request, WorkflowService::describe_namespace).await.map_err(|status| {
-            Error::new(format!("cannot use the namespace `{}`: {}", rpc.namespace, status.message()))
-        })?;
-        Ok(Self(Arc::new(rpc)))
-    }
-
-    /// A worker with no workflows yet.
-    pub fn worker(&self) -> Worker {
-        Worker::new(self.0.clone())
-    }
-
-    /// A client for the runs of one workflow. It takes the runner's name, `timeout` and `max_depth`, and
-    /// never calls a step.
-    pub fn client<W: Workflow>(&self, runner: &Runner<W>) -> Client<W> {
-        Client::new(self.0.clone(), runner.erase())
-    }
-}
-
-impl fmt::Debug for Temporal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Temporal")
-            .field("namespace", &self.0.namespace)
-            .field("task_queue", &self.0.task_queue)
-            .finish_non_exhaustive()
-    }
-}
-
-/// A connection, a worker or a replay failed. Operations on runs give `RunError` instead.
-#[derive(Clone, Debug)]
-pub struct Error(String);
-
-impl Error {
-    pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self(message.into())
-    }
-
-    /// Spells out the causes, since the SDK's outer messages say little.
-    pub(crate) fn caused(what: impl Into<String>, error: &dyn std::error::Error) -> Self {
-        let mut message = what.into();
-        let mut cause = Some(error);
-        while let Some(error) = cause {
-            let text = error.to_string();
-            if !message.contains(&text) {
-                message = format!("{message}: {text}");
-            }
-            cause = error.source();
-        }
-        Self(message)
-    }
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Error {}

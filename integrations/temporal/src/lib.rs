@@ -21,7 +21,7 @@
 //! async fn main() -> Result<()> {
 //!     let temporal = Temporal::connect(Config::new().address("127.0.0.1:7233")).await?;
 //!     let runner = Runner::new(Greeter);
-//!     tokio::spawn(temporal.worker().workflow(&runner).run(std::future::pending()));
+//!     tokio::spawn(temporal.worker().workflow(&runner).run_until(std::future::pending()));
 //!     println!("{}", temporal.client(&runner).run("fleet".to_owned()).await?);
 //!     Ok(())
 //! }
@@ -32,6 +32,8 @@
 
 mod client;
 mod config;
+mod connection;
+mod error;
 mod host;
 mod rpc;
 #[cfg(feature = "server")]
@@ -40,7 +42,9 @@ mod wire;
 mod worker;
 
 pub use client::{Client, RemoteEvents, RemoteRun};
-pub use config::{Config, Error, Temporal};
+pub use config::Config;
+pub use connection::Temporal;
+pub use error::Error;
 pub use host::replay;
 pub use worker::Worker;
 

@@ -13,6 +13,7 @@ use temporalio_common::protos::temporal::api::workflowservice::v1::{
     DescribeWorkflowExecutionRequest, DescribeWorkflowExecutionResponse,
 };
 use tokio::time::Instant;
+use workflow_core::__engine::random;
 use workflow_core::RunError;
 use workflow_core::store::{StoreError, StoreErrorKind};
 
@@ -112,9 +113,9 @@ pub(crate) fn task_queue(name: &str) -> Option<TaskQueue> {
     Some(TaskQueue { name: name.to_owned(), ..Default::default() })
 }
 
-/// Random text for ids.
+/// Random text for ids. Not from `fastrand`, which an application may seed.
 pub(crate) fn nonce() -> String {
-    std::iter::repeat_with(fastrand::alphanumeric).take(16).collect()
+    format!("{:016x}{:08x}", random(), random() as u32)
 }
 
 pub(crate) fn failed(id: &str, status: &Status) -> RunError {

@@ -9,12 +9,12 @@ use temporalio_client::grpc::WorkflowService;
 use temporalio_common::protos::temporal::api::enums::v1::WorkflowExecutionStatus as Status;
 use temporalio_common::protos::temporal::api::workflow::v1::WorkflowExecutionInfo;
 use temporalio_common::protos::temporal::api::workflowservice::v1::ListWorkflowExecutionsRequest;
-use workflow_core::__engine::Time;
+use workflow_core::__engine::{self, Time};
 use workflow_core::store::{RunInfo, StoreErrorKind};
 use workflow_core::{
     AnyEvent, Graph, OpenQuestion, Outcome, QuestionId, RunError, RunOptions, RunQuery, RunStatus, Workflow,
 };
-use workflow_server::backend::{
+use workflow_server::__backend::{
     Backend, BackendError, BackendErrorKind, BackendFuture, BackendRun, ItemStream, check_input,
 };
 
@@ -54,7 +54,7 @@ impl<W: Workflow> Backend for Client<W> {
         Box::pin(async move {
             let options =
                 state.into_iter().fold(RunOptions::new().id(id).payloads(true), RunOptions::state_json);
-            Ok(self.serve(self.begin(self.runner.check_input(input)?, options).await?))
+            Ok(self.serve(self.begin(__engine::check_input(&self.runner, input)?, options).await?))
         })
     }
 
@@ -162,7 +162,7 @@ impl<W: Workflow> BackendRun for Served<W> {
     }
 
     fn questions(&self) -> BackendFuture<'_, Vec<OpenQuestion>> {
-        Box::pin(async move { Ok(self.run.try_questions().await?) })
+        Box::pin(async move { Ok(self.run.questions().await?) })
     }
 
     fn answer(&self, id: QuestionId, answer: Value) -> BackendFuture<'_, ()> {

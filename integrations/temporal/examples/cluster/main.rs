@@ -66,7 +66,7 @@ async fn work(calls: usize) -> Result<()> {
     let temporal = Temporal::connect(Config::from_env()?).await?;
     println!("Worker {} is up.", std::process::id());
     let worker = temporal.worker().workflow(&Runner::new(Primes)).max_calls(calls);
-    Ok(worker.run(async { drop(tokio::signal::ctrl_c().await) }).await?)
+    Ok(worker.run_until(async { drop(tokio::signal::ctrl_c().await) }).await?)
 }
 
 async fn start(millions: u16, id: Option<String>) -> Result<()> {

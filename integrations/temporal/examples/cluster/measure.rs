@@ -66,7 +66,7 @@ pub async fn work() -> Result<()> {
     let worker = worker.workflow(&Runner::new(Chain)).workflow(&Runner::new(FanOut));
     println!("up");
     let closed = tokio::task::spawn_blocking(|| std::io::stdin().lines().count());
-    Ok(worker.run(async { drop(closed.await) }).await?)
+    Ok(worker.run_until(async { drop(closed.await) }).await?)
 }
 
 async fn start_worker(queue: &str) -> Result<Child> {

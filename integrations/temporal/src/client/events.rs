@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll};
 use std::time::SystemTime;
 
@@ -16,7 +16,7 @@ use temporalio_common::protos::temporal::api::failure::v1::failure::FailureInfo;
 use temporalio_common::protos::temporal::api::history::v1::HistoryEvent;
 use temporalio_common::protos::temporal::api::history::v1::history_event::Attributes;
 use temporalio_common::protos::temporal::api::workflowservice::v1::GetWorkflowExecutionHistoryRequest;
-use workflow_core::__engine::Time;
+use workflow_core::__engine::{Time, aborted, stream_item};
 use workflow_core::{ItemKind, Outcome, RunError, StreamItem};
 
 use crate::rpc::{self, Patience, Rpc};
@@ -29,7 +29,10 @@ use crate::wire::{self, Header};
 /// # Cancel safety
 /// Dropping the future of [`next`](Self::next) loses no item.
 #[must_use = "streams do nothing unless polled"]
-pub struct RemoteEvents(BoxStream<'static, Result<StreamItem, RunError>>);
+pub struct RemoteEvents {
+    /// Never locked: the mutex only makes the stream `Sync`.
+    items: Mutex<BoxStream<'static, Result<StreamItem, RunError>>>,
+}
 
 impl RemoteEvents {
     pub(crate) fn new(rpc: Arc<Rpc>, id: &str, from: u64) -> Self {
@@ -42,12 +45,12 @@ impl RemoteEvents {
             let goes_on = item.as_ref().is_ok_and(|item| item.outcome().is_none());
             Some((item, goes_on.then_some(reader)))
         });
-        Self(items.fuse().boxed())
+        Self { items: Mutex::new(items.fuse().boxed()) }
     }
 
     /// Waits for the next item.
     pub async fn next(&mut self) -> Option<Result<StreamItem, RunError>> {
-        self.0.next().await
+        StreamExt::next(self).await
     }
 }
 
@@ -55,7 +58,7 @@ impl Stream for RemoteEvents {
     type Item = Result<StreamItem, RunError>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.0.as_mut().poll_next(cx)
+        self.items.get_mut().unwrap_or_else(PoisonError::into_inner).as_mut().poll_next(cx)
     }
 }
 
@@ -127,7 +130,7 @@ impl Reader {
             let resume_at = self.items.keys().next().map_or(self.lost_until, |seq| self.lost_until.min(*seq));
             if resume_at > self.next {
                 let missed = ItemKind::Missed(resume_at - std::mem::replace(&mut self.next, resume_at));
-                return Ok(Some(StreamItem::new(resume_at - 1, SystemTime::now().into(), None, missed)));
+                return Ok(Some(stream_item(resume_at - 1, SystemTime::now().into(), None, missed)));
             }
             if self.over {
                 return Ok(None);
@@ -195,7 +198,7 @@ pub(crate) async fn outcome(rpc: Arc<Rpc>, id: &str) -> Result<Outcome, RunError
 
 /// The final item, if this event ends the run. One that Temporal ended has none, and gets one numbered `seq`.
 fn last_item(event: &HistoryEvent, seq: u64) -> Option<StreamItem> {
-    let failed = |reason: String| Outcome::from(RunError::invalid(reason));
+    let failed = |reason: String| Outcome::Failed(aborted(reason));
     let (carried, otherwise) = match event.attributes.as_ref()? {
         Attributes::WorkflowExecutionCompletedEventAttributes(completed) => {
             (wire::first(&completed.result), failed("the run's result cannot be read".to_owned()))
@@ -222,5 +225,5 @@ fn last_item(event: &HistoryEvent, seq: u64) -> Option<StreamItem> {
     let at =
         event.event_time.and_then(|at| SystemTime::try_from(at).ok()).map(Time::from).unwrap_or_default();
     let carried = wire::decode(carried).ok().filter(|item: &StreamItem| item.outcome().is_some());
-    Some(carried.unwrap_or_else(|| StreamItem::new(seq, at, None, ItemKind::Ended(otherwise))))
+    Some(carried.unwrap_or_else(|| stream_item(seq, at, None, ItemKind::Ended(otherwise))))
 }

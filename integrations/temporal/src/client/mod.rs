@@ -15,7 +15,7 @@ use temporalio_common::protos::temporal::api::enums::v1::WorkflowIdReusePolicy;
 use temporalio_common::protos::temporal::api::sdk::v1::UserMetadata;
 use temporalio_common::protos::temporal::api::workflow::v1::WorkflowExecutionInfo;
 use temporalio_common::protos::temporal::api::workflowservice::v1::StartWorkflowExecutionRequest;
-use workflow_core::__engine::{Scheduler, Start, Time};
+use workflow_core::__engine::{self, Scheduler, Start, Time};
 use workflow_core::store::{StoreError, StoreErrorKind};
 use workflow_core::{AnyRunner, Payload, RunError, RunOptions, Workflow};
 
@@ -71,12 +71,12 @@ impl<W: Workflow> Client<W> {
     }
 
     pub(crate) async fn begin(&self, input: Payload, options: RunOptions) -> Result<RemoteRun<W>, RunError> {
-        let Start { id, state, detail } = options.check(self.runner.graph())?;
+        let Start { id, state, detail } = __engine::check_options(options, self.runner.graph())?;
         wire::fit(&(&input, &state))
-            .map_err(|reason| RunError::invalid(format!("the run's input cannot be stored: {reason}")))?;
+            .map_err(|reason| __engine::invalid(format!("the run's input cannot be stored: {reason}")))?;
         let id = id.map_or_else(rpc::nonce, |id| id.to_string());
-        let (name, (_, plan, limits)) = (self.runner.workflow_name(), self.runner.parts());
-        let (tag, heartbeat_timeout) = (fastrand::u32(..), self.rpc.heartbeat_timeout);
+        let (name, (_, plan, limits)) = (self.runner.workflow_name(), __engine::parts(&self.runner));
+        let (tag, heartbeat_timeout) = (__engine::random() as u32, self.rpc.heartbeat_timeout);
         let workflow = name.to_owned();
         let header =
             Header { format: wire::FORMAT, workflow, tag, detail, limits, heartbeat_timeout, next_seq: 0 };
@@ -98,7 +98,7 @@ impl<W: Workflow> Client<W> {
         };
         match self.rpc.call(Patience::Brief, request, WorkflowService::start_workflow_execution).await {
             Ok(_) => Ok(RemoteRun::new(self, id)),
-            Err(status) if status.code() == Code::AlreadyExists => Err(RunError::id_taken(id)),
+            Err(status) if status.code() == Code::AlreadyExists => Err(__engine::id_taken(id)),
             Err(status) => Err(rpc::failed(&id, &status)),
         }
     }
@@ -107,8 +107,9 @@ impl<W: Workflow> Client<W> {
     ///
     /// # Errors
     /// If Temporal has no run of this workflow with that id, or fails.
-    pub async fn attach(&self, id: &str) -> Result<RemoteRun<W>, RunError> {
-        RunOptions::new().id(id).check(self.runner.graph())?;
+    pub async fn attach(&self, id: impl AsRef<str>) -> Result<RemoteRun<W>, RunError> {
+        let id = id.as_ref();
+        __engine::check_options(RunOptions::new().id(id), self.runner.graph())?;
         let described =
             self.rpc.describe(Patience::Brief, id).await.map_err(|status| rpc::failed(id, &status))?;
         let name = self.runner.workflow_name();

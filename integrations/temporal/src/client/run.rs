@@ -3,7 +3,6 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
@@ -20,8 +19,7 @@ use temporalio_common::protos::temporal::api::workflowservice::v1::{
     UpdateWorkflowExecutionRequest,
 };
 use tokio::sync::{Mutex, OnceCell, Semaphore};
-use workflow_core::__engine::Rejection;
-use workflow_core::store::StoreErrorKind;
+use workflow_core::__engine::{self, Rejection};
 use workflow_core::{
     AnswerError, AnyEvent, AnyRunner, Event, OpenQuestion, Outcome, Payload, Question, QuestionId, RunError,
     RunStatus, SendError, Stored, Workflow,
@@ -92,11 +90,7 @@ impl<W: Workflow> RemoteRun<W> {
     /// If there is no reply.
     pub async fn status(&self) -> Result<RunStatus, RunError> {
         let Some(Summary { status, .. }) = self.inner.look_if_open(Look::Summary).await? else {
-            return Ok(match self.finished().await? {
-                Outcome::Completed(_) => RunStatus::Completed,
-                Outcome::Cancelled => RunStatus::Cancelled,
-                _ => RunStatus::Failed,
-            });
+            return Ok(__engine::status_of(&self.finished().await?));
         };
         RunStatus::parse(&status)
             .ok_or_else(|| rpc::unreadable(self.id(), format!("its status is `{status}`")))
@@ -120,26 +114,11 @@ impl<W: Workflow> RemoteRun<W> {
         RemoteEvents::new(self.inner.rpc.clone(), self.id(), seq.saturating_add(1))
     }
 
-    /// The open questions, children's included, oldest first. A run that has ended or is gone has none.
-    ///
-    /// It waits for as long as Temporal or the workers are down, and logs why.
-    /// [`try_questions`](Self::try_questions) returns the error instead.
-    pub async fn questions(&self) -> Vec<OpenQuestion> {
-        loop {
-            match self.try_questions().await {
-                Ok(open) => return open,
-                Err(RunError::Store(error)) if error.kind() == StoreErrorKind::NotFound => return Vec::new(),
-                Err(error) => tracing::warn!(run = self.id(), %error, "the questions cannot be listed yet"),
-            }
-            tokio::time::sleep(Duration::from_secs(1)).await;
-        }
-    }
-
-    /// [`questions`](Self::questions), without waiting out a failure.
+    /// The open questions, children's included, oldest first. A run that has ended has none.
     ///
     /// # Errors
     /// If there is no reply.
-    pub async fn try_questions(&self) -> Result<Vec<OpenQuestion>, RunError> {
+    pub async fn questions(&self) -> Result<Vec<OpenQuestion>, RunError> {
         let mut all = Vec::new();
         loop {
             let after = all.last().map(OpenQuestion::id);
@@ -194,7 +173,7 @@ impl<W: Workflow> RemoteRun<W> {
     pub async fn answer<Q: Question>(&self, id: QuestionId, answer: Q::Answer) -> Result<(), AnswerError> {
         let open = self.inner.question(id).await?;
         if !open.event().is::<Q>() {
-            return Err(AnswerError::wrong_type(&open, format!("it was given as one for `{}`", Q::NAME)));
+            return Err(__engine::wrong_answer(&open, format!("it was given as one for `{}`", Q::NAME)));
         }
         self.inner.answer(&open, Payload::new(answer)).await
     }
@@ -220,11 +199,12 @@ impl<W: Workflow> RemoteRun<W> {
     /// # Errors
     /// As for that, and if the event's JSON does not fit its name.
     pub async fn send_any(&self, event: AnyEvent) -> Result<(), SendError> {
-        let event = SendError::check(self.inner.runner.graph(), event)?;
+        let event = __engine::check_event(self.inner.runner.graph(), event)?;
         let name = event.name.clone();
-        let json = wire::fit(&Submission::Send(event)).map_err(|reason| SendError::invalid(&name, reason))?;
+        let json =
+            wire::fit(&Submission::Send(event)).map_err(|reason| __engine::invalid_event(&name, reason))?;
         let verdict = self.inner.submit(json).await.map_err(SendError::Run)?;
-        verdict.map_err(|rejection| SendError::of(&rejection, &name))
+        verdict.map_err(|rejection| __engine::event_rejected(&rejection, &name))
     }
 
     /// The state as last committed.
@@ -232,10 +212,8 @@ impl<W: Workflow> RemoteRun<W> {
     /// # Errors
     /// If the workflow has no state, its state is not an `S`, or there is no reply.
     pub async fn state<S: Stored>(&self) -> Result<S, RunError> {
-        let stateless =
-            || RunError::invalid("the workflow has no state: none of its steps takes `&S` or `&mut S`");
-        let state = self.state_payload().await?.ok_or_else(stateless)?;
-        state.get().map_err(|error| RunError::invalid(format!("cannot read the state: {error}")))
+        let (code, ..) = __engine::parts(&self.inner.runner);
+        __engine::read_state(code.table().state.map(|(info, _)| info.name), self.state_payload().await?)
     }
 
     /// The state as last committed, whatever its type; `None` if the workflow has none.
@@ -244,7 +222,8 @@ impl<W: Workflow> RemoteRun<W> {
     /// If there is no reply.
     pub async fn state_payload(&self) -> Result<Option<Payload>, RunError> {
         let mut written: Vec<Payload> = self.inner.look(Look::State).await?;
-        Ok(written.pop().or_else(|| self.inner.runner.parts().0.table().state.map(|(_, default)| default())))
+        let (code, ..) = __engine::parts(&self.inner.runner);
+        Ok(written.pop().or_else(|| code.table().state.map(|(_, default)| default())))
     }
 
     /// Cancels the run, and waits for its end. A run that has ended stays as it is.
@@ -269,7 +248,7 @@ impl<W: Workflow> RemoteRun<W> {
     ///
     /// # Errors
     /// If Temporal fails.
-    pub async fn history(&self) -> Result<Vec<u8>, RunError> {
+    pub async fn export_history(&self) -> Result<Vec<u8>, RunError> {
         let Inner { rpc, id, .. } = &*self.inner;
         let mut request = GetWorkflowExecutionHistoryRequest {
             namespace: rpc.namespace.clone(),
@@ -325,14 +304,17 @@ impl Inner {
 
     async fn question(&self, id: QuestionId) -> Result<OpenQuestion, AnswerError> {
         let found: Result<_, Rejection> = self.look(Look::Question(id)).await.map_err(AnswerError::Run)?;
-        found.map_err(|rejection| AnswerError::of(&rejection))
+        found.map_err(|rejection| __engine::answer_rejected(&rejection))
     }
 
     async fn answer(&self, open: &OpenQuestion, answer: Payload) -> Result<(), AnswerError> {
-        AnswerError::check(self.runner.graph(), open, &answer)?;
+        __engine::check_answer(self.runner.graph(), open, &answer)?;
         let json = wire::fit(&Submission::Answer { question: open.id(), answer })
-            .map_err(|reason| AnswerError::wrong_type(open, reason))?;
-        self.submit(json).await.map_err(AnswerError::Run)?.map_err(|rejection| AnswerError::of(&rejection))
+            .map_err(|reason| __engine::wrong_answer(open, reason))?;
+        self.submit(json)
+            .await
+            .map_err(AnswerError::Run)?
+            .map_err(|rejection| __engine::answer_rejected(&rejection))
     }
 
     async fn submit(&self, submission: Vec<u8>) -> Result<Result<(), Rejection>, RunError> {

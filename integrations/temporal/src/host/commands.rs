@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use workflow_core::__engine::{Ending, Id, Ticket};
 
-use super::engine::Engine;
+use super::engine::{Command, Engine};
 use crate::wire::{self, Blob, Delivery, FORMAT, Job, MAX_BLOB, Origin, Task};
 
 /// Temporal allows a run 2,000 pending activities. A call that waits for others is one, so the root's calls
@@ -12,25 +12,6 @@ use crate::wire::{self, Blob, Delivery, FORMAT, Job, MAX_BLOB, Origin, Task};
 const MAX_PENDING: [usize; 2] = [500, 1_200];
 const MAX_PENDING_IF_ALL_WAIT: usize = 1_600;
 const MAX_DELIVERIES: usize = 300;
-
-pub(super) enum Command {
-    /// Start an attempt's activity: on the workflow's queue, or on this worker's own.
-    Start {
-        ticket: Ticket,
-        name: String,
-        worker: Option<String>,
-        job: Blob,
-    },
-    Cancel(Ticket),
-    /// The result of this attempt's activity no longer matters.
-    Forget(Ticket),
-    Deliver {
-        worker: String,
-        job: Blob,
-    },
-    /// Write these stream items into the history.
-    Record(Blob),
-}
 
 /// Keeps a workflow task's reply under gRPC's 4 MiB, with room left for a continue-as-new.
 #[derive(Default)]

@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 use workflow_core::__engine::{
-    Action, Ending, Id, Input, Notice, PlanRef, Rejection, Report, Scheduler, Ticket, Time,
+    Action, Ending, Id, Input, Notice, PlanRef, Rejection, Report, Scheduler, Ticket, Time, stream_item,
 };
 use workflow_core::{AnyEvent, ItemKind, Outcome, Source, StepError, StreamItem, fatal};
 
-use super::commands::Command;
 use super::state::{Remote, State};
 use crate::wire::{self, Batch, Blob, Entry, Header, Look, Order, Questions, Submission, Summary};
 
@@ -20,6 +19,25 @@ const MAX_LOSSES: u32 = 5;
 
 /// With the delays between them, about an hour in which to deploy code that fits.
 const MAX_REFUSALS: u32 = 20;
+
+pub(super) enum Command {
+    /// Start an attempt's activity: on the workflow's queue, or on this worker's own.
+    Start {
+        ticket: Ticket,
+        name: String,
+        worker: Option<String>,
+        job: Blob,
+    },
+    Cancel(Ticket),
+    /// The result of this attempt's activity no longer matters.
+    Forget(Ticket),
+    Deliver {
+        worker: String,
+        job: Blob,
+    },
+    /// Write these stream items into the history.
+    Record(Blob),
+}
 
 pub(super) struct Engine {
     pub(super) header: Header,
@@ -105,7 +123,7 @@ impl Engine {
                     Action::Note(source, kind) => self.note(source, kind),
                     Action::Finish(outcome) => {
                         let kind = ItemKind::Ended(self.verdict.take().unwrap_or(outcome));
-                        self.last_item = Some(StreamItem::new(self.header.next_seq, self.now, None, kind));
+                        self.last_item = Some(stream_item(self.header.next_seq, self.now, None, kind));
                         self.header.next_seq += 1;
                     }
                 }
@@ -144,7 +162,7 @@ impl Engine {
     }
 
     fn note(&mut self, source: Option<Source>, kind: ItemKind) {
-        let item = StreamItem::new(self.header.next_seq, self.now, source, kind);
+        let item = stream_item(self.header.next_seq, self.now, source, kind);
         self.header.next_seq += 1;
         let json = wire::json(&item);
         self.unrecorded.push_back(if json.len() > wire::MAX_BLOB { without_payloads(&item) } else { json });

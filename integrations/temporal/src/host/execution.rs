@@ -13,11 +13,11 @@ use temporalio_sdk::{
     TimerOptions, TimerResult, WorkflowCancellationToken, WorkflowContext, WorkflowResult,
     WorkflowTermination,
 };
-use workflow_core::__engine::{Input, Ticket, Time};
+use workflow_core::__engine::{Input, Ticket, Time, aborted};
 use workflow_core::{Outcome, RunError, StreamItem};
 
-use super::commands::{Budget, Command};
-use super::engine::Engine;
+use super::commands::Budget;
+use super::engine::{Command, Engine};
 use super::{Host, Recorder, Usage, raw};
 use crate::wire::{self, Blob};
 
@@ -182,9 +182,7 @@ impl<'a> Execution<'a> {
             }
             None => "no worker has taken up some of its calls".to_owned(),
         };
-        RunError::invalid(format!(
-            "the run's history on Temporal is full, and it cannot continue as new: {cause}"
-        ))
+        aborted(format!("the run's history on Temporal is full, and it cannot continue as new: {cause}"))
     }
 
     fn command(&mut self, engine: &Engine, usage: &mut Usage, command: Command) {

@@ -59,7 +59,9 @@ impl Host {
         self.usage.signals += 1;
         match (self.stir(ctx, &batch), wire::decode(batch.payloads.first())) {
             (Some(engine), Ok(batch)) => engine.receive(batch),
-            (_, Err(reason)) => tracing::error!(run = ctx.workflow_id(), reason, "a signal cannot be read"),
+            (_, Err(reason)) => {
+                tracing::error!(run_id = ctx.workflow_id(), reason, "a signal cannot be read")
+            }
             (None, Ok(_)) => {}
         }
     }
@@ -127,7 +129,7 @@ fn raw(blob: Blob) -> RawValue {
 
 /// Checks that this version of the library can take over a run, by replaying one execution's history.
 ///
-/// `history` comes from [`RemoteRun::history`](crate::RemoteRun::history). No step runs, and no server is needed.
+/// `history` comes from [`RemoteRun::export_history`](crate::RemoteRun::export_history). No step runs, and no server is needed.
 /// The future is not `Send`.
 ///
 /// # Errors

@@ -98,7 +98,7 @@ impl Call {
         self: Arc<Self>,
         shared: Arc<Shared>,
         step: Result<Step, Box<Entry>>,
-        launch: Box<Launch>,
+        mut launch: Box<Launch>,
         slot: Option<OwnedSemaphorePermit>,
     ) -> Entry {
         let Step { code, index, span } = match step {
@@ -122,7 +122,7 @@ impl Call {
         let (mailbox, unload_after) = (self.mailbox.clone(), Some(shared.unload_after));
         let mut stop = Box::pin(self.stop.cancelled());
         let stopped = |waker: &Waker| stop.as_mut().poll(&mut Context::from_waker(waker)).is_ready();
-        let attempt = Attempt { code: &code, step: index, launch, mailbox, unload_after };
+        let attempt = Attempt { code: &code, step: index, launch: &mut launch, mailbox, unload_after };
         let ending = attempt.run(stopped, || &self.address.run).instrument(span.clone()).await;
         lock(&self.outbox.slot).take();
         if let Ending::Failed { error, .. } = &ending {
@@ -236,7 +236,7 @@ impl Call {
                         || !self.may_be_adopted(shared, &activity.execution).await
                 }
                 Err(status) => {
-                    tracing::warn!(run = self.address.run, %status, "a heartbeat failed");
+                    tracing::warn!(run_id = self.address.run, %status, "a heartbeat failed");
                     false
                 }
             };
@@ -291,7 +291,7 @@ fn find_step(
         parent: parent_span,
         "workflow.step",
         otel.name = name,
-        run = address.run,
+        run_id = address.run,
         workflow,
         step = name,
         call = launch.ticket.call,

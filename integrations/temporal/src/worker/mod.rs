@@ -17,6 +17,7 @@ use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use workflow_core::__engine::parts;
 use workflow_core::AnyRunner;
 
 use crate::host::{Host, Recorder};
@@ -30,7 +31,7 @@ const POLLERS: usize = 4;
 /// Executes the runs and steps of its workflows. Any number may share a task queue, and any may die.
 ///
 /// [`Temporal::worker`](crate::Temporal::worker) makes one.
-#[must_use = "a worker does nothing until `run` is awaited"]
+#[must_use = "a worker does nothing until `run_until` is awaited"]
 pub struct Worker {
     rpc: Arc<Rpc>,
     runners: Vec<AnyRunner>,
@@ -68,7 +69,7 @@ impl Worker {
         Self { grace, ..self }
     }
 
-    /// Works until `shutdown` completes, and then until its calls have ended or been handed back.
+    /// Works until `stop` completes, and then until its calls have ended or been handed back.
     ///
     /// # Errors
     /// If it has no workflow or two with one name, `max_calls` is 0, another worker runs on this
@@ -76,7 +77,7 @@ impl Worker {
     ///
     /// # Cancel safety
     /// Dropping the future drops its calls. They start again elsewhere after the heartbeat timeout.
-    pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
+    pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let (rpc, abort) = (self.rpc.clone(), CancellationToken::new());
         let _abort = abort.clone().drop_guard();
         let shared = Arc::new(Shared {
@@ -99,7 +100,7 @@ impl Worker {
             }
         }
         let failure = tokio::select! {
-            () = shutdown => None,
+            () = stop => None,
             ended = &mut host => Some(ended),
         };
         common.shutdown().await;
@@ -125,7 +126,7 @@ impl Worker {
         }
         let mut workflows = BTreeMap::new();
         for runner in &self.runners {
-            let (name, (code, plan, _)) = (runner.workflow_name(), runner.parts());
+            let (name, (code, plan, _)) = (runner.workflow_name(), parts(runner));
             let fingerprint = wire::fingerprint(&plan);
             if workflows.insert(name.to_owned(), Registered { code, plan, fingerprint }).is_some() {
                 return Err(Error::new(format!(

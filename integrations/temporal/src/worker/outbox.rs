@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use serde::ser::Error as _;
 use serde_json::Value;
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 use workflow_core::__engine::{Message, Port, Report, Ticket};
@@ -40,12 +41,12 @@ impl Outbox {
     }
 
     pub(super) fn push(&self, entry: &Entry) -> Result<(), PayloadError> {
-        let json = serde_json::to_value(entry).map_err(PayloadError::new)?;
-        let size = wire::fit(&json).map_err(PayloadError::new)?.len() + 1;
+        let json = serde_json::to_value(entry).map_err(PayloadError::custom)?;
+        let size = wire::fit(&json).map_err(PayloadError::custom)?.len() + 1;
         let bulk = matches!(entry, Entry::Publish(_) | Entry::Report(Report::Emit { .. }));
         let mut queue = lock(&self.queue);
         if bulk && queue.bytes > MAX_UNSENT {
-            return Err(PayloadError::new(format!("over {MAX_UNSENT} bytes have yet to reach Temporal")));
+            return Err(PayloadError::custom(format!("over {MAX_UNSENT} bytes have yet to reach Temporal")));
         }
         queue.entries.push_back((json, size));
         queue.bytes += size;

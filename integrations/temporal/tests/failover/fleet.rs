@@ -85,15 +85,15 @@ pub fn work_if_worker() {
     let desk =
         Desk { log, gate: Some(File::open(gate).unwrap()), hang_after: role.hang_after, ..Desk::default() };
     let runner = if role.upgraded {
-        Runner::new(CheckedSquares(desk)).erase()
+        AnyRunner::from(Runner::new(CheckedSquares(desk)))
     } else {
-        Runner::new(Squares(desk)).erase()
+        AnyRunner::from(Runner::new(Squares(desk)))
     };
     support::play(Duration::MAX, async {
         let worker = support::connect(config(&address)).await.worker().workflow(&runner);
         let closed = tokio::task::spawn_blocking(|| std::io::stdin().lines().count());
         let worker = worker.max_calls(4).grace(Duration::from_secs(1));
-        worker.run(async { drop(closed.await) }).await.unwrap();
+        worker.run_until(async { drop(closed.await) }).await.unwrap();
     });
     std::process::exit(0);
 }

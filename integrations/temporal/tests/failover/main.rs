@@ -48,7 +48,7 @@ async fn read_until_squared(events: &mut RemoteEvents, count: usize) -> Vec<Stre
 
 /// Answers the question, and checks the result and that each item committed once.
 async fn end(run: &RemoteRun<Squares>, question: &OpenQuestion, count: u64) -> Vec<StreamItem> {
-    let open = run.try_questions().await.unwrap();
+    let open = run.questions().await.unwrap();
     assert_eq!(open.iter().map(OpenQuestion::id).collect::<Vec<_>>(), [question.id()]);
     run.answer::<Proceed>(question.id(), true).await.unwrap();
     assert_eq!(run.result().await.unwrap(), squares(count));
@@ -88,7 +88,7 @@ fn a_run_outlives_a_killed_worker() {
         assert!(done.len() == 60 && again.is_empty(), "completed calls ran again: {again:?}");
         assert!(first.iter().any(|item| !second.contains(item)), "the killed worker completed nothing");
         let repeated = second.iter().filter(|item| first.contains(item)).count();
-        let lost = items.iter().filter(|item| matches!(item.kind(), ItemKind::StepStopped)).count();
+        let lost = items.iter().filter(|item| matches!(item.kind(), ItemKind::StepStopped { .. })).count();
         assert!((1..=lost).contains(&repeated), "{repeated} calls ran twice, and {lost} were lost");
         println!("items begun: {} and {}; taken over: {repeated}", first.len(), second.len());
     });
@@ -142,7 +142,7 @@ fn a_chain_of_5000_steps_finishes() {
     play(LIMIT, async {
         let temporal = connect(config(&server.address())).await;
         let runner = Runner::new(Chain).max_depth(6_000);
-        tokio::spawn(temporal.worker().workflow(&runner).run(std::future::pending()));
+        tokio::spawn(temporal.worker().workflow(&runner).run_until(std::future::pending()));
         let run = temporal.client(&runner).start(5_000).await.unwrap();
         assert_eq!(run.result().await.unwrap(), 5_000 * 5_001 / 2);
         assert_eq!(finished(&read(run.events()).await, "add").count(), 5_000);
@@ -157,7 +157,7 @@ fn a_fan_out_of_5000_items_finishes() {
     play(LIMIT, async {
         let temporal = connect(Config::new().address(server.address())).await;
         let runner = Runner::new(Squares(Desk::default()));
-        tokio::spawn(temporal.worker().workflow(&runner).run(std::future::pending()));
+        tokio::spawn(temporal.worker().workflow(&runner).run_until(std::future::pending()));
         let run = temporal.client(&runner).start(5_000).await.unwrap();
         let question = run.next_question().await.unwrap().unwrap();
         end(&run, &question, 5_000).await;

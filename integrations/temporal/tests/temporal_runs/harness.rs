@@ -46,7 +46,7 @@ pub async fn connect() -> Temporal {
 
 /// The worker runs until this is dropped.
 pub fn spawn(worker: Worker) -> JoinSet<()> {
-    JoinSet::from_iter([async { worker.run(std::future::pending()).await.unwrap() }])
+    JoinSet::from_iter([async { worker.run_until(std::future::pending()).await.unwrap() }])
 }
 
 pub struct TestRun<W> {
@@ -71,7 +71,7 @@ impl<W: Workflow> TestRun<W> {
     }
 
     pub async fn questions(&self) -> Vec<OpenQuestion> {
-        self.run.questions().await
+        self.run.questions().await.unwrap()
     }
 
     pub async fn next_question(&self) -> Option<OpenQuestion> {

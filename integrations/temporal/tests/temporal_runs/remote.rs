@@ -95,9 +95,11 @@ async fn temporals_cancel_and_terminate_end_the_run() {
         let run = start(Runner::new(Approval), "ship".to_owned()).await;
         run.next_question().await.unwrap();
         SERVER.cli(&["workflow", verb, "--workflow-id", run.run.id()]);
-        assert_mentions(run.result().await.unwrap_err(), &[words]);
+        let error = run.result().await.unwrap_err();
+        assert_eq!(matches!(error, RunError::Aborted { .. }), verb == "terminate", "{error:?}");
+        assert_mentions(error, &[words]);
         assert!(!ending(&run.events().await).is_completed());
-        assert!(run.questions().await.is_empty());
+        assert!(run.questions().await.unwrap().is_empty());
     }
 }
 
@@ -135,7 +137,7 @@ async fn a_worker_names_what_is_wrong_with_it() {
         (temporal.worker().workflow(&runner).workflow(&Runner::new(Stranger)), "called `Approval`"),
         (temporal.worker().workflow(&runner).max_calls(0), "`max_calls`"),
     ] {
-        assert_mentions(worker.run(std::future::pending()).await.unwrap_err(), &[words]);
+        assert_mentions(worker.run_until(std::future::pending()).await.unwrap_err(), &[words]);
     }
     let absent = workflow_temporal::Temporal::connect(config().namespace("absent")).await;
     assert_mentions(absent.unwrap_err(), &["namespace `absent`"]);

@@ -49,10 +49,10 @@ impl Everything {
 async fn a_fresh_history_replays() {
     let run = start(Runner::new(Everything), 3).await;
     let question = run.next_question().await.unwrap();
-    let waiting = run.run.history().await.unwrap();
+    let waiting = run.run.export_history().await.unwrap();
     run.answer::<Approve>(question.id(), true).await.unwrap();
     assert_eq!(run.result().await.unwrap(), "6");
-    for (name, history) in [("waiting", waiting), ("finished", run.run.history().await.unwrap())] {
+    for (name, history) in [("waiting", waiting), ("finished", run.run.export_history().await.unwrap())] {
         replay(&history).await.unwrap();
         if let Some(directory) = std::env::var_os("SAVE_HISTORIES") {
             std::fs::write(std::path::Path::new(&directory).join(format!("{name}.json")), history).unwrap();

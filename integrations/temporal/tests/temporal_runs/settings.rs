@@ -1,9 +1,15 @@
 //! Settings, against a listener that stands in for the server.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use rcgen::generate_simple_self_signed;
+use rustls::pki_types::PrivatePkcs8KeyDer;
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
 use workflow_temporal::{Config, Temporal};
 
 use crate::portable::support::assert_mentions;
@@ -39,5 +45,41 @@ async fn tls_and_an_api_key_each_start_a_handshake() {
             byte = first_byte => assert_eq!(byte == HANDSHAKE, secure),
             connected = Temporal::connect(config) => panic!("nothing was sent: {connected:?}"),
         }
+    }
+}
+
+#[tokio::test]
+async fn mutual_tls_needs_the_authority_the_name_and_the_identity() {
+    let [server, client, stranger] = ["temporal.test", "client.test", "temporal.test"]
+        .map(|name| generate_simple_self_signed([name.into()]).unwrap());
+    let (provider, mut clients) =
+        (Arc::new(rustls::crypto::ring::default_provider()), RootCertStore::empty());
+    clients.add(client.cert.der().clone()).unwrap();
+    let verifier =
+        WebPkiClientVerifier::builder_with_provider(clients.into(), provider.clone()).build().unwrap();
+    let key = PrivatePkcs8KeyDer::from(server.signing_key.serialize_der());
+    let mut tls = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_client_cert_verifier(verifier)
+        .with_single_cert(vec![server.cert.der().clone()], key.into())
+        .unwrap();
+    tls.alpn_protocols = vec![b"h2".to_vec()];
+    let acceptor = TlsAcceptor::from(Arc::new(tls));
+
+    let anonymous = Config::new().tls_ca(server.cert.pem()).tls_server_name("temporal.test");
+    let whole = anonymous.clone().tls_identity(client.cert.pem(), client.signing_key.serialize_pem());
+    for (case, config, admitted) in [
+        ("all three", whole.clone(), true),
+        ("another authority", whole.clone().tls_ca(stranger.cert.pem()), false),
+        ("another name", whole.tls_server_name("other.test"), false),
+        ("no identity", anonymous, false),
+    ] {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let config = config.address(listener.local_addr().unwrap().to_string());
+        let connecting = tokio::spawn(Temporal::connect(config));
+        let handshake = acceptor.accept(listener.accept().await.unwrap().0).await;
+        connecting.abort();
+        assert_eq!(handshake.is_ok(), admitted, "{case}: {:?}", handshake.err());
     }
 }
