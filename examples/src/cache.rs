@@ -6,7 +6,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use workflow_agents::{BoxFuture, Embedder, ModelError, ModelErrorKind};
+use workflow_agents::{BoxFuture, Embedder, Embeddings, ModelError, ModelErrorKind};
 
 /// One JSON file for each text. A file that cannot be read counts as missing, so the folder can be deleted at will.
 pub(crate) struct Cached {
@@ -34,19 +34,21 @@ impl Cached {
 }
 
 impl Embedder for Cached {
-    fn embed<'a>(&'a self, texts: &'a [String]) -> BoxFuture<'a, Result<Vec<Vec<f32>>, ModelError>> {
+    fn embed<'a>(&'a self, texts: &'a [String]) -> BoxFuture<'a, Result<Embeddings, ModelError>> {
         Box::pin(async move {
             let mut vectors: Vec<Option<Vec<f32>>> = texts.iter().map(|text| self.read(text)).collect();
             let missing: Vec<usize> = (0..texts.len()).filter(|&at| vectors[at].is_none()).collect();
             let wanted: Vec<String> = missing.iter().map(|&at| texts[at].clone()).collect();
-            for (at, vector) in missing.into_iter().zip(self.embedder.embed(&wanted).await?) {
+            let mut embeddings = self.embedder.embed(&wanted).await?;
+            for (at, vector) in missing.into_iter().zip(embeddings.vectors) {
                 self.write(&texts[at], &vector).map_err(|error| {
                     let message = format!("cannot write to the cache {}: {error}", self.folder.display());
                     ModelError::new(ModelErrorKind::Config, message)
                 })?;
                 vectors[at] = Some(vector);
             }
-            Ok(vectors.into_iter().flatten().collect())
+            embeddings.vectors = vectors.into_iter().flatten().collect();
+            Ok(embeddings)
         })
     }
 }

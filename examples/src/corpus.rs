@@ -34,7 +34,7 @@ impl Corpus {
     /// If the embedder fails.
     pub async fn embed(self, embedder: Arc<dyn Embedder>) -> Result<Self> {
         let texts: Vec<String> = self.passages.iter().map(Passage::titled).collect();
-        let vectors = embedder.embed(&texts).await?;
+        let vectors = embedder.embed(&texts).await?.vectors;
         if vectors.len() != texts.len() {
             return Err(format!("got {} embeddings for {} passages", vectors.len(), texts.len()).into());
         }

@@ -91,7 +91,7 @@ impl Retriever for Hybrid {
     fn retrieve<'a>(&'a self, query: &'a str, limit: usize) -> BoxFuture<'a, Result<Vec<Passage>>> {
         Box::pin(async move {
             let embedded =
-                self.embedder.embed(&[query.into()]).await?.pop().ok_or("no embedding came back")?;
+                self.embedder.embed(&[query.into()]).await?.vectors.pop().ok_or("no embedding came back")?;
             let scores = self.keywords.scores(query).into_iter().zip(&self.vectors);
             let scores = scores.map(|(keywords, vector)| (keywords + cosine(vector, &embedded)) / 2.0);
             Ok(self.keywords.best(scores.collect(), limit))

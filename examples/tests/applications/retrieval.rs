@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use workflow_agents::{BoxFuture, Embedder, ModelError, Reply, ScriptedModel};
+use workflow_agents::{BoxFuture, Embedder, Embeddings, ModelError, Reply, ScriptedModel};
 use workflow_examples::{Answer, Corpus, Documents, Verdict};
 
 async fn answer(documents: &Documents, question: &str, reply: Option<&str>) -> Answer {
@@ -75,10 +75,10 @@ async fn a_models_answer_is_believed_only_as_far_as_the_documents_bear_it_out() 
 struct Feline;
 
 impl Embedder for Feline {
-    fn embed<'a>(&'a self, texts: &'a [String]) -> BoxFuture<'a, Result<Vec<Vec<f32>>, ModelError>> {
+    fn embed<'a>(&'a self, texts: &'a [String]) -> BoxFuture<'a, Result<Embeddings, ModelError>> {
         let vector =
             |text: &String| if text.contains("cat") || text.contains("kitten") { [1., 0.] } else { [0., 1.] };
-        Box::pin(async move { Ok(texts.iter().map(|text| vector(text).into()).collect()) })
+        Box::pin(async move { Ok(Embeddings::new(texts.iter().map(|text| vector(text).into()).collect())) })
     }
 }
 

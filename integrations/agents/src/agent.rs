@@ -16,7 +16,7 @@ use crate::{
 
 /// A conversation for an agent or a team to continue. A string converts into one with no history.
 #[data]
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 #[non_exhaustive]
 pub struct AgentInput {
     /// What was said before, without the agent's instructions.
@@ -55,6 +55,7 @@ impl From<Vec<Message>> for AgentInput {
 
 /// How an agent's or a team's run ended.
 #[data]
+#[derive(Default, PartialEq)]
 #[non_exhaustive]
 pub struct AgentOutput {
     /// The model's last words.
@@ -73,6 +74,7 @@ pub struct AgentOutput {
 
 impl AgentOutput {
     /// The input of the next run: this history, the same agent, and a new message.
+    #[must_use]
     pub fn reply(self, message: impl Into<String>) -> AgentInput {
         AgentInput { agent: Some(self.agent), ..AgentInput::new(self.history, message) }
     }
@@ -118,7 +120,7 @@ pub struct FunctionAgent {
     pub(crate) tools: Vec<Tool>,
     model: Arc<dyn ChatModel>,
     instructions: Option<String>,
-    max_turns: u32,
+    pub(crate) max_turns: u32,
     retry: RetryPolicy,
 }
 
@@ -167,7 +169,7 @@ impl FunctionAgent {
             } else {
                 continue;
             };
-            return Err(AgentError::Invalid(format!(
+            return Err(AgentError::invalid(format!(
                 "tool `{}` of agent `{}` {fault}",
                 spec.name, self.name
             )));
@@ -229,7 +231,7 @@ impl FunctionAgent {
         let mut history = input.history;
         history.extend(input.message.map(Message::user));
         if history.is_empty() {
-            return Err(fatal(AgentError::Invalid("the input has neither a message nor a history".into())));
+            return Err(fatal(AgentError::invalid("the input has neither a message nor a history")));
         }
         Ok(Turn { history, taken: 0, usage: Usage::default() })
     }

@@ -7,6 +7,7 @@ use crate::ToolCall;
 
 /// A piece of the model's text, as it arrives. A retried model call starts its text again.
 #[event(name = "AgentToken")]
+#[derive(PartialEq)]
 #[non_exhaustive]
 pub struct Token {
     /// The agent that speaks.
@@ -17,6 +18,7 @@ pub struct Token {
 
 /// The model called a tool. Its arguments are not yet checked or approved.
 #[event(name = "AgentToolStarted")]
+#[derive(PartialEq)]
 #[non_exhaustive]
 pub struct ToolStarted {
     /// The agent that calls.
@@ -27,6 +29,7 @@ pub struct ToolStarted {
 
 /// A tool call is over.
 #[event(name = "AgentToolFinished")]
+#[derive(PartialEq)]
 #[non_exhaustive]
 pub struct ToolFinished {
     /// The agent that called.
@@ -41,6 +44,7 @@ pub struct ToolFinished {
 
 /// A team's conversation passed from one agent to another.
 #[event(name = "AgentHandedOff")]
+#[derive(PartialEq)]
 #[non_exhaustive]
 pub struct HandedOff {
     /// The agent that had it.
@@ -51,6 +55,7 @@ pub struct HandedOff {
 
 /// May this tool call run? Answer `true` to allow it.
 #[event(name = "AgentToolApproval")]
+#[derive(PartialEq)]
 #[non_exhaustive]
 pub struct ToolApproval {
     /// The agent that calls.

@@ -28,10 +28,11 @@
 //! - `openai` (default): the HTTP client. It needs a C compiler, for TLS.
 
 mod agent;
-mod error;
+mod agent_error;
 mod events;
 mod message;
 mod model;
+mod model_error;
 #[cfg(feature = "openai")]
 mod openai;
 mod schema;
@@ -40,12 +41,13 @@ mod team;
 mod tool;
 
 pub use agent::{AgentInput, AgentOutput, FunctionAgent};
-pub use error::{AgentError, ModelError, ModelErrorKind};
+pub use agent_error::AgentError;
 pub use events::{HandedOff, Token, ToolApproval, ToolFinished, ToolStarted};
 pub use message::{Message, Reply, Role, ToolCall, Usage};
-pub use model::{BoxFuture, ChatModel, ChatRequest, Embedder, ToolSpec};
+pub use model::{BoxFuture, ChatModel, ChatRequest, Embedder, Embeddings, ToolSpec};
+pub use model_error::{ModelError, ModelErrorKind};
 #[cfg(feature = "openai")]
-pub use openai::{Endpoint, OpenAi, OpenAiEmbedder};
+pub use openai::{OpenAi, OpenAiEmbedder, OpenAiEndpoint};
 pub use scripted::ScriptedModel;
 pub use team::Team;
 pub use tool::Tool;

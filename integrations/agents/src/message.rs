@@ -92,7 +92,7 @@ impl ToolCall {
 
 /// Tokens as the server counted them; zero if it did not.
 #[data]
-#[derive(Copy, Default, PartialEq, Eq)]
+#[derive(Copy, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Usage {
     /// Tokens read.
@@ -115,7 +115,7 @@ impl Usage {
 
 /// A model's whole reply.
 #[data]
-#[derive(Default, PartialEq, Eq)]
+#[derive(Default, PartialEq)]
 #[non_exhaustive]
 pub struct Reply {
     /// What it said; often empty when it calls tools.

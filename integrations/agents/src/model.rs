@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde_json::Value;
 
-use crate::{Message, ModelError, Reply, schema};
+use crate::{Message, ModelError, Reply, Usage, schema};
 
 /// The future of a trait method that can be called through `dyn`.
 pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
@@ -49,12 +49,29 @@ pub trait Embedder: Send + Sync + 'static {
     ///
     /// # Cancel safety
     /// Dropping the future abandons the request.
-    fn embed<'a>(&'a self, texts: &'a [String]) -> BoxFuture<'a, Result<Vec<Vec<f32>>, ModelError>>;
+    fn embed<'a>(&'a self, texts: &'a [String]) -> BoxFuture<'a, Result<Embeddings, ModelError>>;
 }
 
 impl<E: Embedder + ?Sized> Embedder for Arc<E> {
-    fn embed<'a>(&'a self, texts: &'a [String]) -> BoxFuture<'a, Result<Vec<Vec<f32>>, ModelError>> {
+    fn embed<'a>(&'a self, texts: &'a [String]) -> BoxFuture<'a, Result<Embeddings, ModelError>> {
         (**self).embed(texts)
+    }
+}
+
+/// What an [`Embedder`] returns.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Embeddings {
+    /// One vector for each text, in order.
+    pub vectors: Vec<Vec<f32>>,
+    /// What they cost.
+    pub usage: Usage,
+}
+
+impl Embeddings {
+    /// These vectors, with no tokens counted.
+    pub fn new(vectors: Vec<Vec<f32>>) -> Self {
+        Self { vectors, usage: Usage::default() }
     }
 }
 

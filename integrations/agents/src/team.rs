@@ -39,16 +39,16 @@ impl Team {
         let agents: Vec<FunctionAgent> = agents.into_iter().collect();
         let called = |name: &str| agents.iter().filter(|agent| agent.name == name).count();
         if agents.is_empty() {
-            return Err(AgentError::Invalid("a team needs at least one agent".into()));
+            return Err(AgentError::invalid("a team needs at least one agent"));
         }
         for agent in &agents {
             let name = &agent.name;
             agent.check()?;
             if called(name) > 1 {
-                return Err(AgentError::Invalid(format!("two agents are called `{name}`")));
+                return Err(AgentError::invalid(format!("two agents are called `{name}`")));
             }
             if let Some(to) = agent.tools.iter().flat_map(|tool| &tool.handoff).find(|to| called(to) == 0) {
-                return Err(AgentError::Invalid(format!(
+                return Err(AgentError::invalid(format!(
                     "`{name}` hands off to `{to}`, who is not in the team"
                 )));
             }
@@ -56,7 +56,7 @@ impl Team {
         let tools = agents.iter().flat_map(|agent| &agent.tools);
         let transfers =
             tools.filter(|tool| tool.handoff.is_some()).map(|tool| tool.spec.name.clone()).collect();
-        let members = agents.into_iter().map(|agent| (agent.name.clone(), Runner::new(agent))).collect();
+        let members = agents.into_iter().map(|agent| (agent.name.clone(), runner(agent))).collect();
         Ok(Self { members, transfers, max_handoffs: 5 })
     }
 
@@ -82,6 +82,13 @@ impl Team {
     }
 }
 
+/// A child keeps its own runner's `max_depth`, which the team's user cannot reach, so the turn limit sets it.
+fn runner(agent: FunctionAgent) -> Runner<FunctionAgent> {
+    // A turn is at most four steps; `begin` and the `think` that finds the limit make two more.
+    let steps = agent.max_turns.saturating_mul(4).saturating_add(2);
+    Runner::new(agent).max_depth(steps.max(1_000) as usize)
+}
+
 #[workflow(publishes(HandedOff), children(FunctionAgent))]
 impl Team {
     /// Picks the agent that starts.
@@ -101,7 +108,7 @@ impl Team {
         let Assignment { agent, input, mut path, usage } = assignment;
         let member = self.members.iter().find(|(name, _)| *name == agent);
         let (_, runner) =
-            member.ok_or_else(|| AgentError::Invalid(format!("`{agent}` is not in the team")))?;
+            member.ok_or_else(|| AgentError::invalid(format!("`{agent}` is not in the team")))?;
         let mut output = ctx.child(runner, input).await?;
         let usage = usage.plus(output.usage);
         let Some(next) = output.handoff.clone() else {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::transport::Transport;
 use super::wire::{self, Assembler};
-use super::{Endpoint, required, setting};
+use super::{OpenAiEndpoint, required, setting};
 use crate::{BoxFuture, ChatModel, ChatRequest, ModelError, Reply};
 
 /// A chat model on an OpenAI-compatible server: OpenAI, Ollama, llama.cpp, vLLM. Clones share connections.
@@ -28,12 +28,12 @@ impl OpenAi {
     ///
     /// # Errors
     /// If the URL or the key is malformed.
-    pub fn new(endpoint: &Endpoint, model: impl Into<String>) -> Result<Self, ModelError> {
+    pub fn new(endpoint: &OpenAiEndpoint, model: impl Into<String>) -> Result<Self, ModelError> {
         let (transport, model) = (Transport::new(endpoint)?, model.into());
         Ok(Self { transport, model, max_tokens: None, temperature: None, new_limit_name: Arc::default() })
     }
 
-    /// The model `OPENAI_MODEL` at [`Endpoint::from_env`], with `OPENAI_MAX_TOKENS` and `OPENAI_TEMPERATURE`
+    /// The model `OPENAI_MODEL` at [`OpenAiEndpoint::from_env`], with `OPENAI_MAX_TOKENS` and `OPENAI_TEMPERATURE`
     /// if they are set.
     ///
     /// # Errors
@@ -41,7 +41,7 @@ impl OpenAi {
     pub fn from_env() -> Result<Self, ModelError> {
         let model = required("OPENAI_MODEL")?;
         let (max_tokens, temperature) = (setting("OPENAI_MAX_TOKENS")?, setting("OPENAI_TEMPERATURE")?);
-        Ok(Self { max_tokens, temperature, ..Self::new(&Endpoint::from_env()?, model)? })
+        Ok(Self { max_tokens, temperature, ..Self::new(&OpenAiEndpoint::from_env()?, model)? })
     }
 
     /// Limits the length of replies, where a request does not.

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::transport::Transport;
-use super::{Endpoint, broken, required, setting};
-use crate::{BoxFuture, Embedder, ModelError, ModelErrorKind};
+use super::{OpenAiEndpoint, broken, required, setting};
+use crate::{BoxFuture, Embedder, Embeddings, ModelError, ModelErrorKind, Usage};
 
 /// 32 inputs of 8,192 tokens stay under OpenAI's 300,000 for a request.
 const BATCH: usize = 32;
@@ -20,7 +20,7 @@ const BYTES_PER_TOKEN: usize = 4;
 pub struct OpenAiEmbedder {
     transport: Arc<Transport>,
     model: String,
-    max_tokens: usize,
+    max_input_tokens: u32,
 }
 
 #[derive(Deserialize)]
@@ -34,13 +34,13 @@ impl OpenAiEmbedder {
     ///
     /// # Errors
     /// If the URL or the key is malformed.
-    pub fn new(endpoint: &Endpoint, model: impl Into<String>) -> Result<Self, ModelError> {
-        Ok(Self { transport: Transport::new(endpoint)?, model: model.into(), max_tokens: 8192 })
+    pub fn new(endpoint: &OpenAiEndpoint, model: impl Into<String>) -> Result<Self, ModelError> {
+        Ok(Self { transport: Transport::new(endpoint)?, model: model.into(), max_input_tokens: 8192 })
     }
 
     /// The model `OPENAI_EMBEDDING_MODEL`, with the limit `OPENAI_EMBEDDING_MAX_TOKENS` if that is set.
     ///
-    /// It is at [`Endpoint::from_env`] unless `OPENAI_EMBEDDING_BASE_URL` is set. That server is sent
+    /// It is at [`OpenAiEndpoint::from_env`] unless `OPENAI_EMBEDDING_BASE_URL` is set. That server is sent
     /// `OPENAI_EMBEDDING_API_KEY`, never the chat server's key.
     ///
     /// # Errors
@@ -48,24 +48,24 @@ impl OpenAiEmbedder {
     pub fn from_env() -> Result<Self, ModelError> {
         let model = required("OPENAI_EMBEDDING_MODEL")?;
         let mut endpoint = match setting::<String>("OPENAI_EMBEDDING_BASE_URL")? {
-            Some(url) => Endpoint::new(url),
-            None => Endpoint::from_env()?,
+            Some(url) => OpenAiEndpoint::new(url),
+            None => OpenAiEndpoint::from_env()?,
         };
         if let Some(key) = setting::<String>("OPENAI_EMBEDDING_API_KEY")? {
             endpoint = endpoint.api_key(key);
         }
         let embedder = Self::new(&endpoint, model)?;
-        let max_tokens = setting("OPENAI_EMBEDDING_MAX_TOKENS")?.unwrap_or(embedder.max_tokens);
-        Ok(embedder.max_tokens(max_tokens))
+        let max_input_tokens = setting("OPENAI_EMBEDDING_MAX_TOKENS")?.unwrap_or(embedder.max_input_tokens);
+        Ok(embedder.max_input_tokens(max_input_tokens))
     }
 
     /// The most tokens that the model reads of one text (default 8,192).
     #[must_use]
-    pub fn max_tokens(self, tokens: usize) -> Self {
-        Self { max_tokens: tokens.max(1), ..self }
+    pub fn max_input_tokens(self, tokens: u32) -> Self {
+        Self { max_input_tokens: tokens.max(1), ..self }
     }
 
-    async fn request(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, ModelError> {
+    async fn request(&self, texts: &[&str]) -> Result<Embeddings, ModelError> {
         // OpenAI refuses an empty string.
         let input: Vec<&str> = texts.iter().map(|text| if text.is_empty() { " " } else { text }).collect();
         let body = json!({"model": self.model, "input": input, "encoding_format": "float"});
@@ -78,10 +78,11 @@ impl OpenAiEmbedder {
         if !items.iter().map(|item| item.index).eq(0..texts.len()) {
             return Err(broken(format!("the reply has not one embedding for each of {} texts", texts.len())));
         }
-        Ok(items.into_iter().map(|item| item.embedding).collect())
+        let usage = Usage::new(reply["usage"]["prompt_tokens"].as_u64().unwrap_or(0), 0);
+        Ok(Embeddings { vectors: items.into_iter().map(|item| item.embedding).collect(), usage })
     }
 
-    async fn shrinking(&self, mut text: &str) -> Result<Vec<Vec<f32>>, ModelError> {
+    async fn shrinking(&self, mut text: &str) -> Result<Embeddings, ModelError> {
         loop {
             match self.request(&[text]).await {
                 Err(error) if error.kind() == ModelErrorKind::TooLong && text.len() > 16 => {
@@ -98,26 +99,30 @@ fn cut(text: &str, bytes: usize) -> &str {
 }
 
 impl Embedder for OpenAiEmbedder {
-    fn embed<'a>(&'a self, texts: &'a [String]) -> BoxFuture<'a, Result<Vec<Vec<f32>>, ModelError>> {
+    fn embed<'a>(&'a self, texts: &'a [String]) -> BoxFuture<'a, Result<Embeddings, ModelError>> {
         Box::pin(async move {
-            let limit = self.max_tokens.saturating_mul(BYTES_PER_TOKEN);
+            let limit = (self.max_input_tokens as usize).saturating_mul(BYTES_PER_TOKEN);
             let texts: Vec<&str> = texts.iter().map(|text| cut(text, limit)).collect();
-            let mut vectors = Vec::with_capacity(texts.len());
+            let (mut vectors, mut usage) = (Vec::with_capacity(texts.len()), Usage::default());
+            let mut add = |part: Embeddings| {
+                vectors.extend(part.vectors);
+                usage = usage.plus(part.usage);
+            };
             for batch in texts.chunks(BATCH) {
                 match self.request(batch).await {
                     // The server does not say which text it was, and the others must stay whole.
                     Err(error) if error.kind() == ModelErrorKind::TooLong => {
                         for text in batch {
-                            vectors.extend(self.shrinking(text).await?);
+                            add(self.shrinking(text).await?);
                         }
                     }
-                    done => vectors.extend(done?),
+                    done => add(done?),
                 }
             }
             if vectors.iter().any(|vector| vector.is_empty() || vector.len() != vectors[0].len()) {
                 return Err(broken("the embeddings are empty or differ in length"));
             }
-            Ok(vectors)
+            Ok(Embeddings { vectors, usage })
         })
     }
 }

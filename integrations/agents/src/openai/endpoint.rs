@@ -13,7 +13,7 @@ use crate::ModelError;
 
 /// The address and key of an OpenAI-compatible server, with its timeout and retries.
 #[derive(Clone)]
-pub struct Endpoint {
+pub struct OpenAiEndpoint {
     base_url: String,
     key: SecretString,
     pub(super) timeout: Duration,
@@ -21,7 +21,7 @@ pub struct Endpoint {
     pub(super) backoff: Duration,
 }
 
-impl Endpoint {
+impl OpenAiEndpoint {
     /// A server at `base_url`, such as `http://localhost:11434/v1`.
     pub fn new(base_url: impl Into<String>) -> Self {
         let (timeout, backoff) = (Duration::from_secs(600), Duration::from_millis(500));
@@ -91,10 +91,10 @@ impl Endpoint {
     }
 }
 
-impl fmt::Debug for Endpoint {
+impl fmt::Debug for OpenAiEndpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let url = self.checked().map_or_else(|_| "invalid".into(), |target| target.url.to_string());
-        f.debug_struct("Endpoint")
+        f.debug_struct("OpenAiEndpoint")
             .field("base_url", &url)
             .field("timeout", &self.timeout)
             .finish_non_exhaustive()

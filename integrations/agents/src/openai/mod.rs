@@ -10,7 +10,7 @@ use std::str::FromStr;
 
 pub use chat::OpenAi;
 pub use embed::OpenAiEmbedder;
-pub use endpoint::Endpoint;
+pub use endpoint::OpenAiEndpoint;
 
 use crate::{ModelError, ModelErrorKind};
 

@@ -18,7 +18,7 @@ use secrecy::ExposeSecret;
 use serde_json::Value;
 
 use super::endpoint::Target;
-use super::{Endpoint, broken, misconfigured};
+use super::{OpenAiEndpoint, broken, misconfigured};
 use crate::{ModelError, ModelErrorKind};
 
 /// A longer `Retry-After` is left to the step's retry policy, whose waits are durable and hold no worker.
@@ -31,7 +31,7 @@ const MIN_SECRET_BYTES: usize = 16;
 pub(super) struct Transport {
     http: reqwest::Client,
     pub target: Target,
-    endpoint: Endpoint,
+    endpoint: OpenAiEndpoint,
 }
 
 /// One request and its response.
@@ -84,7 +84,7 @@ fn http_client(target: &Target, timeout: Duration) -> Result<reqwest::Client, Bo
 }
 
 impl Transport {
-    pub fn new(endpoint: &Endpoint) -> Result<Arc<Self>, ModelError> {
+    pub fn new(endpoint: &OpenAiEndpoint) -> Result<Arc<Self>, ModelError> {
         let target = endpoint.checked()?;
         let http = http_client(&target, endpoint.timeout)
             .map_err(|error| misconfigured(format!("cannot set up HTTP: {}", describe(&*error))))?;

@@ -187,3 +187,15 @@ fn a_typed_reply_may_be_fenced() {
     assert_eq!(Reply::text(format!("```json\n{SIX_BY_SEVEN}\n```")).parse::<Factors>().unwrap().b, 7.0);
     assert_eq!(Reply::text("Sure!").parse::<Factors>().unwrap_err().kind(), ModelErrorKind::Unparsable);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_model_call_is_retried_unless_it_is_fatal() {
+    for (kind, requests) in [(ModelErrorKind::Broken, 2), (ModelErrorKind::Rejected, 1)] {
+        let model = ScriptedModel::default().then_fail(ModelError::new(kind, "no")).then(Reply::text("Yes."));
+        let agent = FunctionAgent::new("a", model.clone()).retry(RetryPolicy::new().attempts(3));
+        let result = agent.run("go".into()).await.map(|output| output.text);
+        let result = result.map_err(|error| step_error(error).downcast_ref::<ModelError>().unwrap().kind());
+        assert_eq!(result, if requests == 2 { Ok("Yes.".to_owned()) } else { Err(kind) });
+        assert_eq!(model.requests().len(), requests);
+    }
+}

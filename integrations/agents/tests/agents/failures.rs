@@ -128,11 +128,11 @@ async fn silence_times_out_before_or_within_the_reply() {
 #[test]
 fn malformed_settings_are_refused_without_being_quoted() {
     let endpoints = [
-        Endpoint::new(KEY),
-        Endpoint::new("localhost:11434"),
-        Endpoint::new(format!("http://me:{KEY}@localhost/v1")),
-        Endpoint::new(format!("http://localhost/v1?key={KEY}")),
-        Endpoint::new("http://localhost/v1").api_key(format!("{KEY}\nx")),
+        OpenAiEndpoint::new(KEY),
+        OpenAiEndpoint::new("localhost:11434"),
+        OpenAiEndpoint::new(format!("http://me:{KEY}@localhost/v1")),
+        OpenAiEndpoint::new(format!("http://localhost/v1?key={KEY}")),
+        OpenAiEndpoint::new("http://localhost/v1").api_key(format!("{KEY}\nx")),
     ];
     for endpoint in endpoints {
         let error = OpenAi::new(&endpoint, "test").unwrap_err();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
-use workflow_agents::{ChatModel, ChatRequest, Endpoint, ModelError, OpenAi, Reply};
+use workflow_agents::{ChatModel, ChatRequest, ModelError, OpenAi, OpenAiEndpoint, Reply};
 
 pub enum Play {
     Bytes(Vec<u8>),
@@ -49,8 +49,8 @@ impl Mock {
         self.seen.lock().unwrap().clone()
     }
 
-    pub fn endpoint(&self) -> Endpoint {
-        Endpoint::new(&self.url).backoff(Duration::ZERO)
+    pub fn endpoint(&self) -> OpenAiEndpoint {
+        OpenAiEndpoint::new(&self.url).backoff(Duration::ZERO)
     }
 
     pub fn model(&self) -> OpenAi {

@@ -122,14 +122,15 @@ async fn embeddings_are_batched_cut_and_put_in_order() {
     let reversed = |range: std::ops::Range<usize>| {
         let data: Value =
             range.clone().rev().map(|n| json!({"index": n - range.start, "embedding": [n]})).collect();
-        status(200, "", json!({"data": data}))
+        status(200, "", json!({"data": data, "usage": {"prompt_tokens": range.len()}}))
     };
     let mock = Mock::start([reversed(0..32), reversed(32..34)]).await;
     let mut texts = vec!["x".to_owned(); 32];
     texts.extend([String::new(), "世".repeat(100)]);
-    let vectors =
-        OpenAiEmbedder::new(&mock.endpoint(), "e").unwrap().max_tokens(2).embed(&texts).await.unwrap();
-    assert_eq!(vectors, (0..34).map(|n| vec![n as f32]).collect::<Vec<_>>());
+    let embedder = OpenAiEmbedder::new(&mock.endpoint(), "e").unwrap().max_input_tokens(2);
+    let embeddings = embedder.embed(&texts).await.unwrap();
+    assert_eq!(embeddings.usage, Usage::new(34, 0));
+    assert_eq!(embeddings.vectors, (0..34).map(|n| vec![n as f32]).collect::<Vec<_>>());
     assert_eq!(mock.seen()[1].body["input"], json!([" ", "世世"]));
 }
 

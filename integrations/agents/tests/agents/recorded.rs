@@ -34,7 +34,7 @@ async fn replay(name: &str, request: ChatRequest) -> (Reply, Vec<String>) {
 }
 
 fn embedder(mock: &Mock) -> OpenAiEmbedder {
-    OpenAiEmbedder::new(&mock.endpoint(), "all-MiniLM-L6-v2").unwrap().max_tokens(512)
+    OpenAiEmbedder::new(&mock.endpoint(), "all-MiniLM-L6-v2").unwrap().max_input_tokens(512)
 }
 
 #[tokio::test]
@@ -82,7 +82,8 @@ async fn a_tool_call_is_assembled_and_its_result_accepted() {
 async fn embeddings_put_like_with_like() {
     let mock = Mock::start([response("embed")]).await;
     let texts = ["A cat sleeps.", "A kitten naps.", "Interest rates rose."].map(String::from);
-    let vectors = embedder(&mock).embed(&texts).await.unwrap();
+    let Embeddings { vectors, usage, .. } = embedder(&mock).embed(&texts).await.unwrap();
+    assert_eq!(usage, Usage::new(19, 0));
     assert_sent(&mock, "embed", "embeddings");
     let dot = |other: usize| vectors[0].iter().zip(&vectors[other]).map(|(a, b)| a * b).sum::<f32>();
     assert_eq!(vectors[0].len(), 384);
@@ -93,7 +94,7 @@ async fn embeddings_put_like_with_like() {
 async fn dense_text_is_cut_until_the_server_takes_it() {
     let vector = crate::mock::status(200, "", r#"{"data": [{"index": 0, "embedding": [1.0]}]}"#);
     let mock = Mock::start([response("embed-too-long"), response("embed-too-long"), vector]).await;
-    assert_eq!(embedder(&mock).embed(&["1,".repeat(300)]).await.unwrap(), [[1.0]]);
+    assert_eq!(embedder(&mock).embed(&["1,".repeat(300)]).await.unwrap().vectors, [[1.0]]);
     assert_sent(&mock, "embed-too-long", "embeddings");
     assert_eq!(mock.seen()[2].body["input"][0], "1,".repeat(225));
 }

@@ -79,3 +79,11 @@ async fn work_done_beside_a_handoff_stays_in_the_history() {
     assert_eq!(history[1].tool_calls, [ToolCall::new("call_1", "multiply", r#"{"a": 2, "b": 3}"#)]);
     assert_eq!(history[2..], [Message::tool("call_1", "6.0"), Message::assistant("Six.")]);
 }
+
+#[tokio::test]
+async fn a_member_may_take_all_its_turns() {
+    let call = Reply::call("multiply", r#"{"a": 2, "b": 3}"#);
+    let replies = std::iter::repeat_n(call, 339).chain([Reply::text("Six.")]);
+    let team = Team::new([agent("a", replies).tool(crate::multiply()).max_turns(340)]).unwrap();
+    assert_eq!(team.run("go".into()).await.unwrap().text, "Six.");
+}

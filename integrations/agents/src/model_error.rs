@@ -1,12 +1,10 @@
-//! How models and agents fail.
+//! How models fail.
 
 use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
 use workflow_core::{BoxError, fatal, retry_after};
-
-use crate::Message;
 
 /// Why a call to a model failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,52 +96,3 @@ impl Error for ModelError {
         self.hint.as_deref().map(|hint| hint as _)
     }
 }
-
-/// Why an agent or a team gave up. Find it with `StepError::downcast_ref`.
-#[derive(Debug)]
-#[non_exhaustive]
-pub enum AgentError {
-    /// A name is malformed, taken twice, or unknown.
-    Invalid(String),
-    /// The model was still calling tools after its last turn.
-    #[non_exhaustive]
-    TurnLimit {
-        /// The agent's name.
-        agent: String,
-        /// The limit.
-        turns: u32,
-        /// The conversation so far, from which a new run can go on.
-        history: Vec<Message>,
-    },
-    /// The agents kept passing the conversation on.
-    #[non_exhaustive]
-    HandoffLimit {
-        /// The agents that had it, in order.
-        path: Vec<String>,
-        /// The conversation so far, from which a new run can go on.
-        history: Vec<Message>,
-    },
-}
-
-impl fmt::Display for AgentError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Invalid(reason) => f.write_str(reason),
-            Self::TurnLimit { agent, turns, .. } => {
-                write!(
-                    f,
-                    "agent `{agent}` had no answer after {turns} turns; raise `max_turns` if it needs more"
-                )
-            }
-            Self::HandoffLimit { path, .. } => {
-                write!(
-                    f,
-                    "too many handoffs ({}); raise `max_handoffs` if they are needed",
-                    path.join(" -> ")
-                )
-            }
-        }
-    }
-}
-
-impl Error for AgentError {}
