@@ -22,6 +22,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
+#[cfg(doc)]
+use workflow_core::store::StoreErrorKind;
 use workflow_core::store::{
     Commit, Lease, Log, Record, RunInfo, RunQuery, RunStore, StoreError, StoreFuture,
 };
@@ -56,6 +58,18 @@ impl PostgresStore {
     /// Queues `write` at once, whether or not the result is awaited.
     fn write(&self, id: &str, write: Write) -> Pending<'_> {
         Pending { store: self, result: self.0.write(id, write) }
+    }
+}
+
+impl PostgresOptions {
+    /// Connects, and creates or upgrades the tables. A server that is away is reported at once.
+    ///
+    /// # Errors
+    /// [`Config`](StoreErrorKind::Config) for a bad setting, and [`Io`](StoreErrorKind::Io) for a failed
+    /// connection. [`Unreadable`](StoreErrorKind::Unreadable) if the tables are not ours or have a newer
+    /// format; they are then left as they were.
+    pub async fn connect(self) -> Result<PostgresStore, StoreError> {
+        Ok(PostgresStore(Arc::new(Service::start(|| self.resolve()).await?)))
     }
 }
 

@@ -16,7 +16,7 @@ pub struct Server {
     pub config: Config,
     pub tls: MakeRustlsConnect,
     pub lease: Duration,
-    pub patience: Duration,
+    pub reconnect_timeout: Duration,
 }
 
 /// Closes its socket when dropped, even with a statement under way.
@@ -97,6 +97,6 @@ impl Link {
     }
 
     pub fn deadline(&self) -> Instant {
-        Instant::now() + self.server.patience
+        Instant::now() + self.server.reconnect_timeout
     }
 }

@@ -1,20 +1,17 @@
 //! The settings, and reading them from a URL.
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
 use workflow_core::store::{StoreError, StoreErrorKind};
 
-use crate::PostgresStore;
 use crate::link::Server;
 use crate::rows::describe;
-use crate::service::Service;
 use crate::tls::Tls;
 
-/// How to connect a [`PostgresStore`].
+/// How to connect a [`PostgresStore`](crate::PostgresStore).
 ///
 /// The URL is libpq's: `postgres://user:password@host:port/database?name=value`. The tables, whose names
 /// start with `workflow_`, go in the first schema of the search path; `options=-c%20search_path%3Dname`
@@ -37,7 +34,7 @@ pub struct PostgresOptions {
     url: String,
     root_certificate: Option<Vec<u8>>,
     lease: Duration,
-    patience: Duration,
+    reconnect_timeout: Duration,
 }
 
 /// Keeps sums of times far from overflow.
@@ -46,8 +43,8 @@ const LONGEST: Duration = Duration::from_secs(24 * 3600);
 impl PostgresOptions {
     /// The defaults, for the database at `url`.
     pub fn new(url: impl Into<String>) -> Self {
-        let (lease, patience) = (Duration::from_secs(15), Duration::from_secs(60));
-        Self { url: url.into(), root_certificate: None, lease, patience }
+        let (lease, reconnect_timeout) = (Duration::from_secs(15), Duration::from_secs(60));
+        Self { url: url.into(), root_certificate: None, lease, reconnect_timeout }
     }
 
     /// How long this store's runs stay its own after its last heartbeat: 15 s by default, from 100 ms to a day.
@@ -58,8 +55,8 @@ impl PostgresOptions {
     }
 
     /// How long an operation keeps trying while the server is away: 60 s by default, from 100 ms to a day.
-    pub fn patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+    pub fn reconnect_timeout(self, reconnect_timeout: Duration) -> Self {
+        Self { reconnect_timeout, ..self }
     }
 
     /// Trusts the issuers in this PEM text, in place of `sslrootcert`.
@@ -67,24 +64,15 @@ impl PostgresOptions {
         Self { root_certificate: Some(pem.into()), ..self }
     }
 
-    /// Connects, and creates or upgrades the tables. A server that is away is reported at once.
-    ///
-    /// # Errors
-    /// [`StoreErrorKind::Unreadable`] if the tables are not ours or have a newer format; they are then left
-    /// as they were. [`StoreErrorKind::Io`] for a bad setting or a failed connection.
-    pub async fn connect(self) -> Result<PostgresStore, StoreError> {
-        Ok(PostgresStore(Arc::new(Service::start(self).await?)))
-    }
-
     /// Reads certificate files, so it runs on the store's thread.
     pub(crate) fn resolve(self) -> Result<Server, StoreError> {
         self.parse().map_err(|reason| {
-            StoreError::new(StoreErrorKind::Io, format!("invalid PostgreSQL settings: {reason}"))
+            StoreError::new(StoreErrorKind::Config, format!("invalid PostgreSQL settings: {reason}"))
         })
     }
 
     fn parse(self) -> Result<Server, String> {
-        for (name, value) in [("lease", self.lease), ("patience", self.patience)] {
+        for (name, value) in [("lease", self.lease), ("reconnect_timeout", self.reconnect_timeout)] {
             if !(Duration::from_millis(100)..=LONGEST).contains(&value) {
                 return Err(format!("`{name}` is {value:?}, and must be from 100 ms to a day"));
             }
@@ -130,7 +118,7 @@ impl PostgresOptions {
         if config.get_keepalives_idle() == Config::new().get_keepalives_idle() {
             config.keepalives_idle(Duration::from_secs(5)).keepalives_interval(Duration::from_secs(2));
         }
-        Ok(Server { config, tls, lease: self.lease, patience: self.patience })
+        Ok(Server { config, tls, lease: self.lease, reconnect_timeout: self.reconnect_timeout })
     }
 }
 
@@ -138,6 +126,9 @@ impl PostgresOptions {
 impl fmt::Debug for PostgresOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut options = f.debug_struct("PostgresOptions");
-        options.field("lease", &self.lease).field("patience", &self.patience).finish_non_exhaustive()
+        options
+            .field("lease", &self.lease)
+            .field("reconnect_timeout", &self.reconnect_timeout)
+            .finish_non_exhaustive()
     }
 }

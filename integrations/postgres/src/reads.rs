@@ -29,7 +29,7 @@ async fn about(
     values.insert(0, (Box::new(id.to_owned()), Type::TEXT));
     // PostgreSQL's text cannot hold a NUL, so no run has such an id.
     let rows = if id.contains('\0') { Vec::new() } else { service.query(sql, values).await? };
-    if rows.is_empty() { Err(StoreError::about(id, NotFound)) } else { Ok(rows) }
+    if rows.is_empty() { Err(StoreError::for_run(NotFound, id)) } else { Ok(rows) }
 }
 
 fn summary(row: &Row) -> Result<RunInfo, StoreError> {

@@ -13,9 +13,9 @@ use workflow_core::store::{StoreError, StoreErrorKind};
 
 use crate::link::{Connection, Link, Server};
 use crate::rows::{Failure, Param};
+use crate::schema;
 use crate::writer::{self, Job, Reply};
 use crate::writes::Write;
-use crate::{PostgresOptions, schema};
 
 const FAREWELL: Duration = Duration::from_secs(2);
 
@@ -45,7 +45,10 @@ pub fn stopped() -> StoreError {
 type Started = Result<(Handle, Arc<Link>), StoreError>;
 
 impl Service {
-    pub async fn start(options: PostgresOptions) -> Result<Self, StoreError> {
+    /// `resolve` may block, so it runs on the new thread.
+    pub async fn start(
+        resolve: impl FnOnce() -> Result<Server, StoreError> + Send + 'static,
+    ) -> Result<Self, StoreError> {
         let (writes, jobs) = mpsc::unbounded_channel();
         let (started, start) = oneshot::channel();
         let (alive, end) = blocking::channel();
@@ -53,7 +56,7 @@ impl Service {
             |error| StoreError::new(StoreErrorKind::Io, format!("cannot start the store's thread: {error}"));
         let thread = std::thread::Builder::new().name("postgres-store".into()).spawn(move || {
             match Builder::new_current_thread().enable_all().build() {
-                Ok(runtime) => runtime.block_on(serve(options, started, jobs)),
+                Ok(runtime) => runtime.block_on(serve(resolve(), started, jobs)),
                 Err(error) => drop(started.send(Err(failed(error)))),
             }
             drop(alive);
@@ -86,11 +89,11 @@ impl Service {
 pub type Value = (Box<dyn ToSql + Send + Sync>, Type);
 
 async fn serve(
-    options: PostgresOptions,
+    server: Result<Server, StoreError>,
     started: oneshot::Sender<Started>,
     jobs: mpsc::UnboundedReceiver<Job>,
 ) {
-    let server = match options.resolve() {
+    let server = match server {
         Ok(server) => Arc::new(server),
         Err(error) => return drop(started.send(Err(error))),
     };

@@ -42,7 +42,7 @@ pub enum Failure {
 
 impl Failure {
     pub fn about(id: &str, kind: StoreErrorKind) -> Self {
-        Self::Refused(StoreError::about(id, kind))
+        Self::Refused(StoreError::for_run(kind, id))
     }
 
     pub fn explain(&self, context: &str) -> StoreError {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use workflow_core::store::StoreErrorKind::Unreadable;
+use workflow_core::store::StoreErrorKind::{Config, Unreadable};
 use workflow_postgres::{PostgresOptions, PostgresStore};
 
 use crate::server::{Database, port, setting};
@@ -22,12 +22,12 @@ async fn bad_settings_are_named_without_the_password() {
         (with("colour=red"), "unknown option `colour`"),
         (with("").root_certificate("junk"), "no valid PEM certificate"),
         (with("").lease(Duration::ZERO), "`lease`"),
-        (with("").patience(Duration::MAX), "`patience`"),
+        (with("").reconnect_timeout(Duration::MAX), "`reconnect_timeout`"),
     ] {
         let shown = format!("{options:?}");
-        let error = options.connect().await.unwrap_err().to_string();
-        assert!(error.contains(reason), "{error}");
-        assert!(!error.contains("s3cret") && !shown.contains("s3cret"));
+        let error = options.connect().await.unwrap_err();
+        assert!(error.kind() == Config && error.to_string().contains(reason), "{error}");
+        assert!(!error.to_string().contains("s3cret") && !shown.contains("s3cret"));
     }
 }
 

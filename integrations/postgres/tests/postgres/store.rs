@@ -117,7 +117,8 @@ async fn one_heartbeat_holds_all_leases_until_the_store_is_dropped() {
 async fn a_create_that_was_given_up_on_leaves_no_owner() {
     let database = Database::new().await;
     let proxy = Proxy::to(&database).await;
-    let store = PostgresOptions::new(&proxy.url).patience(Duration::from_secs(3)).connect().await.unwrap();
+    let store =
+        PostgresOptions::new(&proxy.url).reconnect_timeout(Duration::from_secs(3)).connect().await.unwrap();
     store.create("warm", "flow", commit(0)).await.unwrap();
     proxy.cut_when(|from_server, _| from_server);
     let error = store.create("run", "flow", commit(0)).await.unwrap_err();

@@ -7,6 +7,7 @@ use std::time::Duration;
 use rusqlite::Connection;
 use tempfile::tempdir;
 use workflow_core::Prune;
+use workflow_core::RefusedRun;
 use workflow_core::prelude::*;
 use workflow_core::store::{Log, StoreErrorKind};
 use workflow_sqlite::SqliteStore;
@@ -138,7 +139,9 @@ async fn one_damaged_row_among_ten_runs_is_refused_by_name_and_kept() {
     let sql = "UPDATE commits SET journal = 'scribble', at = 'noon' WHERE key >> 28 = 4";
     Connection::open(&path).unwrap().execute(sql, []).unwrap();
     let recovered = scenario::runner(&Witness::absent()).store(store.clone()).recover().await.unwrap();
-    let [(id, RunError::Store(error))] = recovered.refused() else { panic!("{recovered:?}") };
+    let [RefusedRun { id, error: RunError::Store(error), .. }] = recovered.refused() else {
+        panic!("{recovered:?}")
+    };
     assert_eq!((id.as_str(), error.kind(), recovered.len()), ("run 4", StoreErrorKind::Unreadable, 9));
     for run in recovered {
         scenario::finish(run, &Witness::absent()).await.unwrap();
