@@ -17,10 +17,13 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 CRATES = ["core", "macros", "agents", "postgres", "server", "sqlite", "temporal"]
 ITEM_PAGE = re.compile(r"(struct|enum|trait|fn|type|constant|static|macro|attr|derive)\.(\w+)\.html")
-# What follows these on a page belongs to another type, or holds for every type.
-BORROWED = re.compile(r'id="(deref-methods|blanket-implementations|foreign-impls|implementors)')
+# What follows these on a page belongs to another type of ours, or holds for every type.
+BORROWED = re.compile(r'id="(deref-methods|blanket-implementations|implementors)')
+BLANKET = re.compile(r"impl<(\w+)\b.* for \1\b")
 SECTION = re.compile(r'(?=<h2 id=")')
 SIGNATURE = re.compile(r'<(h3|h4) class="code-header">(.*?)</\1>', re.DOTALL)
+REEXPORT = re.compile(r'<dt[^>]*><code>(pub use .*?)</code>', re.DOTALL)
+TARGET = re.compile(r'title="\w+ ([\w:]+)"')
 DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>', re.DOTALL)
 
 
@@ -32,6 +35,8 @@ def text(markup: str) -> str:
 def signatures(page: str) -> Iterator[str]:
     yield from map(text, DECLARATION.findall(page))
     for section in SECTION.split(page):
+        if section.startswith('<h2 id="implementors"'):
+            yield from filter(BLANKET.match, (text(markup) for _, markup in SIGNATURE.findall(section)))
         if BORROWED.search(section[:60]):
             continue
         inherent = section.startswith('<h2 id="implementations"')
@@ -42,20 +47,31 @@ def signatures(page: str) -> Iterator[str]:
                 continue
             if tag == "h3" and line.startswith("impl"):
                 yield line
-            elif inherent:
+            elif inherent or (line.startswith("type ") and " = " in line):
                 yield f"    {line}"
+
+
+def reexports(page: str) -> Iterator[str]:
+    """A module's second paths to items that have their pages elsewhere, as in the prelude."""
+    for markup in REEXPORT.findall(page):
+        line, targets = text(markup), TARGET.findall(markup)
+        # The item's public path, since the path in the source may change freely.
+        plain = targets and " as " not in line and "*" not in line
+        yield f"pub use {targets[-1]};" if plain else line
 
 
 def listing(crate: str) -> str:
     docs = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "doc"
     lines: list[str] = []
     for path in sorted((docs / crate).rglob("*.html")):
+        module, page = path.parent.relative_to(docs).parts, path.read_text(encoding="utf-8")
         item = ITEM_PAGE.fullmatch(path.name)
-        found = list(signatures(path.read_text(encoding="utf-8"))) if item else []
-        if item and found:
+        if path.name == "index.html" and (found := sorted(reexports(page))):
+            lines += ["# " + "::".join(module), *found, ""]
+        elif item and (found := list(signatures(page))):
             # An alias's page repeats what belongs to the type behind it.
             found = found[:1] if item[1] == "type" else found
-            lines += ["# " + "::".join([*path.parent.relative_to(docs).parts, item[2]]), *found, ""]
+            lines += ["# " + "::".join([*module, item[2]]), *found, ""]
     if not lines:
         sys.exit(f"no documentation of {crate} in {docs}; run `cargo doc` first")
     return "\n".join(lines)
