@@ -122,11 +122,7 @@ impl Graph {
             children: &[],
         });
         let faults = check_table(table);
-        if faults.is_empty() {
-            Ok(PlanRef::of(workflow_core::workflow_core::__private::graph(table)))
-        } else {
-            Err(faults)
-        }
+        if faults.is_empty() { Ok(PlanRef::of(workflow_core::__private::graph(table))) } else { Err(faults) }
     }
 }
 

@@ -33,8 +33,8 @@ impl OpenAi {
         Ok(Self { transport, model, max_tokens: None, temperature: None, new_limit_name: Arc::default() })
     }
 
-    /// The model `OPENAI_MODEL` at [`OpenAiEndpoint::from_env`], with `OPENAI_MAX_TOKENS` and `OPENAI_TEMPERATURE`
-    /// if they are set.
+    /// The model `OPENAI_MODEL` at [`OpenAiEndpoint::from_env`], with `OPENAI_MAX_TOKENS` and
+    /// `OPENAI_TEMPERATURE` if they are set.
     ///
     /// # Errors
     /// If a variable is missing or malformed. The error names it.

@@ -151,7 +151,7 @@ impl<'a> Execution<'a> {
             engine.advance(ctx.workflow_time().map(Time::from).unwrap_or_default());
             change(self, engine, usage);
             if usage.is_near_limit(ctx.history_length()) && engine.state.scheduler.outcome().is_none() {
-                engine.verdict = Some(self.history_full().into());
+                engine.verdict = Some(Outcome::Failed(self.history_full()));
                 engine.steer(Input::Cancel);
             }
             engine.change_plan();

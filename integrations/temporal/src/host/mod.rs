@@ -129,7 +129,8 @@ fn raw(blob: Blob) -> RawValue {
 
 /// Checks that this version of the library can take over a run, by replaying one execution's history.
 ///
-/// `history` comes from [`RemoteRun::export_history`](crate::RemoteRun::export_history). No step runs, and no server is needed.
+/// `history` comes from [`RemoteRun::export_history`](crate::RemoteRun::export_history). No step runs,
+/// and no server is needed.
 /// The future is not `Send`.
 ///
 /// # Errors

@@ -5,6 +5,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use tempfile::NamedTempFile;
+use workflow_core::AnyRunner;
 use workflow_core::prelude::*;
 use workflow_temporal::Config;
 

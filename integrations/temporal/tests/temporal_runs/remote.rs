@@ -99,7 +99,7 @@ async fn temporals_cancel_and_terminate_end_the_run() {
         assert_eq!(matches!(error, RunError::Aborted { .. }), verb == "terminate", "{error:?}");
         assert_mentions(error, &[words]);
         assert!(!ending(&run.events().await).is_completed());
-        assert!(run.questions().await.unwrap().is_empty());
+        assert!(run.questions().await.is_empty());
     }
 }
 

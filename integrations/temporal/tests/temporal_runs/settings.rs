@@ -49,6 +49,7 @@ async fn tls_and_an_api_key_each_start_a_handshake() {
 }
 
 #[tokio::test]
+#[allow(deprecated, reason = "ring is the provider that the client is built with")]
 async fn mutual_tls_needs_the_authority_the_name_and_the_identity() {
     let [server, client, stranger] = ["temporal.test", "client.test", "temporal.test"]
         .map(|name| generate_simple_self_signed([name.into()]).unwrap());

@@ -126,7 +126,7 @@ async fn runs_and_attempts_have_nested_spans() {
     if rerun_alone("runs_and_attempts_have_nested_spans").is_some() {
         return;
     }
-    let closed = CloseReason::default();
+    let closed = Closed::default();
     tracing::subscriber::set_global_default(Registry::default().with(closed.clone())).unwrap();
     tracing::Instrument::instrument(order(false), tracing::info_span!("request")).await;
     let expected = [

@@ -35,7 +35,7 @@ struct Item(u32);
 #[event]
 struct Done(u32);
 
-fn closings(items: &[StreamItem]) -> Vec<Closed> {
+fn closings(items: &[StreamItem]) -> Vec<CloseReason> {
     let reason = |item: &StreamItem| match item.kind() {
         ItemKind::QuestionClosed { reason, .. } => Some(*reason),
         _ => None,

@@ -110,7 +110,7 @@ impl Shared {
             let attempt = Attempt {
                 code: child.as_ref().map_or(&config.code, |child| &child.code),
                 step,
-                launch: &mut *launch,
+                launch: &mut launch,
                 mailbox,
                 unload_after,
             };
