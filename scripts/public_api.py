@@ -22,7 +22,7 @@ BORROWED = re.compile(r'id="(deref-methods|blanket-implementations|implementors)
 BLANKET = re.compile(r"impl<(\w+)\b.* for \1\b")
 SECTION = re.compile(r'(?=<h2 id=")')
 SIGNATURE = re.compile(r'<(h3|h4) class="code-header">(.*?)</\1>', re.DOTALL)
-REEXPORT = re.compile(r'<dt[^>]*><code>(pub use .*?)</code>', re.DOTALL)
+REEXPORT = re.compile(r"<dt[^>]*><code>(pub use .*?)</code>", re.DOTALL)
 TARGET = re.compile(r'title="\w+ ([\w:]+)"')
 DECLARATION = re.compile(r'<pre class="rust item-decl">(.*?)</pre>', re.DOTALL)
 
