@@ -44,6 +44,7 @@ pub(crate) struct App {
     pub(crate) workflows: Vec<Arc<Served>>,
     pub(crate) max_body_bytes: usize,
     pub(crate) heartbeat: Option<Duration>,
+    pub(crate) unique_ids: bool,
     launch: Shared<BoxFuture<'static, Result<(), BackendError>>>,
     phase: watch::Sender<Phase>,
     /// Chosen ids whose runs are being started. Ids are shared by all workflows, which no one backend can see to.
@@ -55,6 +56,7 @@ impl App {
         workflows: Vec<Arc<Served>>,
         max_body_bytes: usize,
         heartbeat: Option<Duration>,
+        unique_ids: bool,
     ) -> Arc<Self> {
         let all = workflows.clone();
         let launch = async move {
@@ -67,7 +69,7 @@ impl App {
             runtime.spawn(launch.clone());
         }
         let (phase, starting) = (watch::Sender::new(Phase::Serving), Mutex::default());
-        Arc::new(Self { workflows, max_body_bytes, heartbeat, launch, phase, starting })
+        Arc::new(Self { workflows, max_body_bytes, heartbeat, unique_ids, launch, phase, starting })
     }
 
     /// Waits until every backend has taken up its stored runs.

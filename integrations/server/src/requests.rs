@@ -15,10 +15,15 @@ pub(crate) const START_ERROR: &str = "Validation error for 'start_event': ";
 pub(crate) const EVENT_ERROR: &str = "Failed to deserialize event: ";
 const BODY_ERROR: &str = "Error processing request body: ";
 const RESPONSE: &str = "HumanResponseEvent";
+const NO_EVENT: &str = concat!(
+    r#"Event data is required: post {"event": {"type": "Name", "value": {..}}}, or for an answer "#,
+    r#"{"event": {"type": "HumanResponseEvent", "value": {"response": ..}}}"#,
+);
 
 /// The body of `run` and `run-nowait`.
 pub(crate) struct Start {
-    pub(crate) fields: Object,
+    /// `None` if the body has no start event.
+    pub(crate) fields: Option<Object>,
     pub(crate) id: Option<String>,
 }
 
@@ -37,8 +42,8 @@ pub(crate) fn start(body: &[u8], catalog: &Catalog) -> Result<Start, ApiError> {
     }
     let id = handler_id(&mut body)?;
     let fields = match take(&mut body, "start_event").or_else(|| take(&mut body, "kwargs")) {
-        Some(event) => start_fields(event, catalog)?,
-        None => Object::new(),
+        Some(event) => Some(start_fields(event, catalog)?),
+        None => None,
     };
     Ok(Start { fields, id })
 }
@@ -98,7 +103,7 @@ pub(crate) fn post(body: &[u8]) -> Result<Post, ApiError> {
     let Value::Object(mut body) = body else { return Err(malformed("the body must be an object".into())) };
     let event =
         take(&mut body, "event").filter(|event| event.as_object().is_none_or(|event| !event.is_empty()));
-    let event = event.ok_or_else(|| ApiError::bad("Event data is required"))?;
+    let event = event.ok_or_else(|| ApiError::bad(NO_EVENT))?;
     Ok(Post { event, step: text(&mut body, "step").map_err(malformed)? })
 }
 

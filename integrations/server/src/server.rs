@@ -31,6 +31,7 @@ pub struct Server {
     keep_finished: usize,
     heartbeat: Option<Duration>,
     grace: Duration,
+    unique_ids: bool,
 }
 
 enum Source {
@@ -48,6 +49,7 @@ impl Default for Server {
             keep_finished: 1_000,
             heartbeat: Some(Duration::from_secs(25)),
             grace: Duration::from_secs(20),
+            unique_ids: false,
         }
     }
 }
@@ -159,6 +161,16 @@ impl Server {
         Self { grace, ..self }
     }
 
+    /// Refuses, with a 409, to start a run under a `handler_id` that any run has, so that a client may safely
+    /// post again.
+    ///
+    /// Off by default, as in Python's server: a finished run is then deleted, and the workflow runs again. An id
+    /// stays taken for as long as its run is kept: in a store, until it is purged or pruned; without one, within
+    /// [`keep_finished`](Self::keep_finished) and until the process ends.
+    pub fn unique_ids(self, unique: bool) -> Self {
+        Self { unique_ids: unique, ..self }
+    }
+
     /// The routes, to serve or to `nest` in an application of axum 0.8.
     ///
     /// Stored runs resume at once if this is called inside a tokio runtime, and otherwise on the first request.
@@ -170,11 +182,14 @@ impl Server {
 
     /// Serves on `address` until SIGTERM or Ctrl-C, then drains.
     ///
+    /// It logs the address at `INFO`, which shows only if the program has set a `tracing` subscriber.
+    ///
     /// # Errors
     /// If the address cannot be bound, or stored runs cannot be listed.
     pub async fn serve(self, address: impl ToSocketAddrs) -> io::Result<()> {
+        let listener = bind(address).await?;
         let stop = signals()?;
-        self.serve_until(TcpListener::bind(address).await?, stop).await
+        self.serve_until(listener, stop).await
     }
 
     /// Serves on `listener` until `stop` completes, then drains.
@@ -227,7 +242,7 @@ impl Server {
             Source::Runner(runner, check) => Served::new(name, Local::new(runner, check, capacity.clone())),
             Source::Backend(backend) => Served::new(name, backend),
         });
-        let app = App::launch(workflows.collect(), self.max_body_bytes, self.heartbeat);
+        let app = App::launch(workflows.collect(), self.max_body_bytes, self.heartbeat, self.unique_ids);
         (app.clone(), routes::router(app, self.guard))
     }
 }
@@ -237,6 +252,19 @@ impl fmt::Debug for Server {
         let names: Vec<_> = self.workflows.iter().map(|(name, _)| name).collect();
         f.debug_struct("Server").field("workflows", &names).finish_non_exhaustive()
     }
+}
+
+/// Binds, with an error that names the address, as the system's does not.
+async fn bind(address: impl ToSocketAddrs) -> io::Result<TcpListener> {
+    let explain = |what: &str, error: io::Error| io::Error::new(error.kind(), format!("{what}: {error}"));
+    let addresses: Vec<_> = tokio::net::lookup_host(address)
+        .await
+        .map_err(|error| explain("cannot resolve the `host:port` to listen on", error))?
+        .collect();
+    TcpListener::bind(addresses.as_slice()).await.map_err(|error| {
+        let names: Vec<_> = addresses.iter().map(ToString::to_string).collect();
+        explain(&format!("cannot listen on {}", names.join(" or ")), error)
+    })
 }
 
 /// A warning that must be seen even if nothing listens to `tracing`.

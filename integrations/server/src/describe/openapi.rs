@@ -7,11 +7,11 @@ use super::Catalog;
 use crate::wire::{MAX_ID_BYTES, MAX_PAGE};
 
 /// `prefix` is the path that the server is nested at.
-pub(crate) fn openapi(workflows: &[(&str, &Catalog)], prefix: &str) -> Value {
+pub(crate) fn openapi(workflows: &[(&str, &Catalog)], prefix: &str, unique_ids: bool) -> Value {
     let mut document = Document { paths: json!({}), schemas: shared_schemas() };
     let mut postable = vec![reference("Answer")];
     for (name, catalog) in workflows {
-        document.add_workflow(name, catalog);
+        document.add_workflow(name, catalog, unique_ids);
         for event in catalog.externals() {
             let fields = document.define(name, &format!("event.{}", event.name), event.schema());
             postable.push(object(json!({ "type": { "const": event.name }, "value": fields })));
@@ -74,7 +74,20 @@ impl Document {
         reference(&scope)
     }
 
-    fn add_workflow(&mut self, name: &str, catalog: &Catalog) {
+    fn add_workflow(&mut self, name: &str, catalog: &Catalog, unique_ids: bool) {
+        let (reuse, conflict) = if unique_ids {
+            (
+                "An id starts at most one run for as long as that run is kept, so posting again is safe",
+                "A run, finished or not, has this `handler_id`",
+            )
+        } else {
+            (
+                "The id of a finished run deletes that run, and runs the workflow again with its state",
+                "A run with this `handler_id` has not finished, or its state no longer fits",
+            )
+        };
+        let mut handler_id = reference("HandlerId");
+        handler_id["description"] = reuse.into();
         let start = self.define(name, "start", catalog.start_schema());
         let stop = self.define(name, "stop", catalog.stop_schema());
         let envelope = object(json!({ "type": { "enum": ["StartEvent"] }, "value": start }));
@@ -82,7 +95,7 @@ impl Document {
             "type": "object",
             "properties": {
                 "start_event": { "anyOf": [start, envelope] },
-                "handler_id": reference("HandlerId"),
+                "handler_id": handler_id,
                 "context": { "type": "object", "maxProperties": 0 },
             },
         });
@@ -96,10 +109,15 @@ impl Document {
             completed,
         )
         .body(body.clone())
+        .reply("409", conflict, reference("Error"))
         .reply("500", "The run failed or was cancelled", reference("Handler"))
         .0["description"] = catalog.doc.into();
         let (path, id) = (format!("/workflows/{name}/run-nowait"), format!("{name}.start"));
-        self.add("post", &path, &id, "Start a run", reference("Handler")).body(body);
+        self.add("post", &path, &id, "Start a run", reference("Handler")).body(body).reply(
+            "409",
+            conflict,
+            reference("Error"),
+        );
     }
 
     fn add_descriptions(&mut self, workflows: &[(&str, &Catalog)]) {
@@ -139,7 +157,7 @@ impl Document {
         let unwrapped = json!({ "type": "object" });
         for (path, id, summary, record) in [
             ("/handlers/{handler_id}", "handler", "A run's record", &handler),
-            ("/results/{handler_id}", "result", "A run's record, with its bare result", &unwrapped),
+            ("/results/{handler_id}", "result", "A run's record, whose `result` has no envelope", &unwrapped),
         ] {
             self.add("get", path, id, summary, record.clone())
                 .reply("202", "The run has not ended", record.clone())

@@ -16,6 +16,8 @@ use crate::backend::{BackendErrorKind, BackendRun, interruption};
 use crate::requests::{self, START_ERROR, Start};
 use crate::wire::{ApiError, Record, new_id};
 
+const NO_START_EVENT: &str = r#"; `start_event` is missing: post the input as {"start_event": {..}}"#;
+
 pub(super) async fn run(State(app): Shared, Param(name): Param, Body(body): Body) -> Reply {
     let (id, Handler { served, run }) = start(&app, &name, body).await?;
     let outcome = tokio::select! {
@@ -42,7 +44,7 @@ pub(super) async fn fork(State(app): Shared, Param(id): Param, Body(body): Body)
     let id = fork.id.unwrap_or_else(new_id);
     let _reservation = app.reserve(&id)?;
     if app.find(&id).await?.is_some() {
-        return Err(ApiError::conflict(format_args!("Handler '{id}' exists already")));
+        return Err(ApiError::exists_already(&id));
     }
     started(&served, &*run.fork(id, fork.position, fork.state).await?).await
 }
@@ -96,6 +98,10 @@ async fn launch(
 /// Frees the id of a finished run, and returns the state that the next run of the same workflow inherits.
 async fn vacate(app: &App, next: &Served, id: &str) -> Result<Option<Value>, ApiError> {
     let Some(Handler { served, run }) = app.find(id).await? else { return Ok(None) };
+    // Another server may take the id after this look. Their store then refuses the second of the two runs.
+    if app.unique_ids {
+        return Err(ApiError::exists_already(id));
+    }
     if !run.info().await?.status.is_finished() {
         return Err(ApiError::already_running(id));
     }
@@ -114,7 +120,9 @@ async fn vacate(app: &App, next: &Served, id: &str) -> Result<Option<Value>, Api
     Ok(state)
 }
 
-fn input(served: &Served, fields: Map<String, Value>) -> Result<Value, ApiError> {
+fn input(served: &Served, fields: Option<Map<String, Value>>) -> Result<Value, ApiError> {
+    let hint = if fields.is_none() { NO_START_EVENT } else { "" };
+    let fields = fields.unwrap_or_default();
     let shape = &served.catalog.input;
     let missing = shape.wrapper.is_some_and(|wrapper| !fields.contains_key(wrapper));
     let mut input = shape.read(fields);
@@ -129,8 +137,8 @@ fn input(served: &Served, fields: Map<String, Value>) -> Result<Value, ApiError>
         return Ok(inner.take());
     }
     Err(ApiError::bad(match shape.wrapper {
-        Some(wrapper) if missing => format!("{START_ERROR}missing field `{wrapper}`"),
+        Some(wrapper) if missing => format!("{START_ERROR}missing field `{wrapper}`{hint}"),
         Some(wrapper) => format!("{START_ERROR}field `{wrapper}`: {error}"),
-        None => format!("{START_ERROR}{error}"),
+        None => format!("{START_ERROR}{error}{hint}"),
     }))
 }

@@ -31,5 +31,5 @@ pub(super) async fn representation(State(app): Shared, Param(name): Param) -> Re
 pub(super) async fn openapi(State(app): Shared, OriginalUri(uri): OriginalUri) -> Response {
     let prefix = uri.path().strip_suffix("/openapi.json").unwrap_or_default();
     let workflows: Vec<_> = app.workflows.iter().map(|served| (&*served.name, &served.catalog)).collect();
-    ok(&describe::openapi(&workflows, prefix))
+    ok(&describe::openapi(&workflows, prefix, app.unique_ids))
 }

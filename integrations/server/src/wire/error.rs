@@ -46,6 +46,10 @@ impl ApiError {
         Self::conflict(format_args!("Handler '{id}' is already running"))
     }
 
+    pub(crate) fn exists_already(id: &str) -> Self {
+        Self::conflict(format_args!("Handler '{id}' exists already"))
+    }
+
     /// Puts the protocol's `prefix` before a complaint about a value.
     pub(crate) fn about_value(prefix: &str, error: BackendError) -> Self {
         match error.kind() {

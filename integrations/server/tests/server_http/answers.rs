@@ -69,8 +69,9 @@ async fn posted_events_reach_external_steps_and_bad_ones_change_nothing() {
     let say = json!({ "type": "Say", "value": { "text": "hi" } });
     for (body, words) in [
         (json!([]), "Error processing request: "),
-        (json!({}), "Event data is required"),
+        (json!({}), r#"Event data is required: post {"event": {"type": "Name", "value": {..}}}"#),
         (json!({ "event": {} }), "Event data is required"),
+        (json!({ "response": true }), r#""value": {"response": ..}"#),
         (json!({ "event": { "text": "hi" } }), "Failed to deserialize event: "),
         (json!({ "event": { "value": {} } }), "Invalid client data. "),
         (json!({ "event": { "type": "Say", "value": {} } }), "missing field `text`"),

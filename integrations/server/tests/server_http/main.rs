@@ -12,4 +12,5 @@ mod process;
 mod runs;
 mod safety;
 mod streams;
+mod unique_ids;
 mod workflows;

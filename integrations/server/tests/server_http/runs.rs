@@ -91,6 +91,29 @@ async fn a_bad_start_is_refused_by_name_and_leaves_no_record() {
     assert_eq!(client.get("/handlers").await.ok(), json!({ "handlers": [] }));
 }
 
+#[tokio::test]
+async fn an_input_without_its_wrapper_is_told_so() {
+    let client = Client::in_memory();
+    for (workflow, fields, first) in [
+        ("price", json!({ "item": "tea", "quantity": 2 }), "item"),
+        ("shout", json!({ "input": "x" }), "input"),
+    ] {
+        let missing = format!("Validation error for 'start_event': missing field `{first}`");
+        let reply = client.post(&format!("/workflows/{workflow}/run"), fields).await;
+        reply.refused(400, &format!("{missing}; `start_event` is missing"));
+        assert_eq!(client.run(workflow, json!({})).await.body["detail"], missing);
+    }
+}
+
+#[tokio::test]
+async fn a_busy_port_is_named() {
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap();
+    let error = workflows::all(None).serve(address).await.unwrap_err();
+    assert_eq!(error.kind(), std::io::ErrorKind::AddrInUse);
+    assert!(error.to_string().starts_with(&format!("cannot listen on {address}: ")), "{error}");
+}
+
 #[tokio::test(start_paused = true)]
 async fn failures_are_a_500_with_the_record() {
     let client = Client::in_memory();

@@ -106,7 +106,9 @@ impl AnyRunner {
         if loaded.run.outcome().is_some() { Ok(()) } else { self.fit(id, loaded.run).map(drop) }
     }
 
-    /// Deletes finished runs of this workflow with all their history, and returns how many. Nothing else deletes any.
+    /// Deletes finished runs of this workflow with all their history, and returns how many.
+    ///
+    /// A runner deletes nothing otherwise. `workflow-server` does, when a client purges a run or reuses its id.
     ///
     /// # Errors
     /// If there is no store, or it fails.
