@@ -97,8 +97,8 @@ async fn launch(
 
 /// Frees the id of a finished run, and returns the state that the next run of the same workflow inherits.
 async fn vacate(app: &App, next: &Served, id: &str) -> Result<Option<Value>, ApiError> {
-    let Some(Handler { served, run }) = app.find(id).await? else { return Ok(None) };
     // Another server may take the id after this look. Their store then refuses the second of the two runs.
+    let Some(Handler { served, run }) = app.find(id).await? else { return Ok(None) };
     if app.unique_ids {
         return Err(ApiError::exists_already(id));
     }
