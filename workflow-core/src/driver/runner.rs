@@ -21,7 +21,8 @@ use crate::store::RunStore;
 /// It derefs to [`AnyRunner`], which has what needs no types: listing, history, pruning and shutdown.
 ///
 /// # Panics
-/// Starting a run panics outside a tokio runtime, and so does a timer if the runtime has time disabled.
+/// Starting a run panics outside a tokio runtime. If the runtime has time disabled, so may a step with a `timeout`;
+/// a run that needs any other timer fails.
 pub struct Runner<W> {
     any: AnyRunner,
     workflow: PhantomData<fn() -> W>,

@@ -17,13 +17,13 @@ pub type Result<T, E = BoxError> = std::result::Result<T, E>;
 /// Marks an error as one that no retry can mend.
 #[must_use = "it only wraps the error, which the step must then return"]
 pub fn fatal(error: impl Into<BoxError>) -> BoxError {
-    Box::new(Hinted { hint: Hint::Fatal, error: error.into() })
+    Box::new(Hinted(Mark { hint: Hint::Fatal, error: error.into() }))
 }
 
 /// Sets the delay before the next attempt, as a `Retry-After` header does. It grants no extra attempt.
 #[must_use = "it only wraps the error, which the step must then return"]
 pub fn retry_after(delay: Duration, error: impl Into<BoxError>) -> BoxError {
-    Box::new(Hinted { hint: Hint::After(delay), error: error.into() })
+    Box::new(Hinted(Mark { hint: Hint::After(delay), error: error.into() }))
 }
 
 /// What an error says about retrying.
@@ -33,20 +33,37 @@ pub(crate) enum Hint {
     After(Duration),
 }
 
+/// Passes for the error inside, but gives its [`Mark`] as its source. A wrapper such as `anyhow::Error` hides the
+/// type of what it holds, though not that of its sources.
+#[derive(Debug)]
+struct Hinted(Mark);
+
 /// Carries a hint, and otherwise passes for the error inside.
 #[derive(Debug)]
-struct Hinted {
+struct Mark {
     hint: Hint,
     error: BoxError,
 }
 
 impl fmt::Display for Hinted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.error.fmt(f)
+        self.0.fmt(f)
     }
 }
 
 impl Error for Hinted {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(&self.0)
+    }
+}
+
+impl fmt::Display for Mark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl Error for Mark {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         self.error.source()
     }
@@ -101,6 +118,11 @@ fn chain<'a>(first: Option<&'a (dyn Error + 'static)>) -> impl Iterator<Item = &
     std::iter::successors(first, |error| (*error).source()).take(MAX_CAUSES)
 }
 
+/// The sources of an error, without the marks, which only repeat the link before them.
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    chain(error.source()).filter(|link| !link.is::<Mark>())
+}
+
 impl TryFrom<Vec<String>> for StoredCause {
     type Error = &'static str;
 
@@ -135,15 +157,15 @@ impl StepError {
             Ok(captured) => return *captured,
             Err(error) => error,
         };
-        let hint = chain(Some(&*error)).find_map(|link| link.downcast_ref::<Hinted>()).map(|link| link.hint);
+        let hint = chain(Some(&*error)).find_map(|link| link.downcast_ref::<Mark>()).map(|link| link.hint);
         let mut error = error;
         let error = loop {
             match error.downcast::<Hinted>() {
-                Ok(hinted) => error = hinted.error,
+                Ok(hinted) => error = hinted.0.error,
                 Err(plain) => break plain,
             }
         };
-        let causes: Vec<String> = chain(error.source()).map(ToString::to_string).collect();
+        let causes: Vec<String> = causes(&*error).map(ToString::to_string).collect();
         let (message, cause) = (error.to_string(), causes.try_into().ok());
         Self(Arc::new(Inner { kind: StepErrorKind::Error, message, cause, original: Some(error), hint }))
     }
@@ -182,7 +204,7 @@ impl StepError {
     /// The original error or the nearest of its causes that is an `E`. `None` once read from storage.
     pub fn downcast_ref<E: Error + 'static>(&self) -> Option<&E> {
         chain(self.0.original.as_deref().map(|error| error as _)).find_map(|link| {
-            let link = link.downcast_ref::<Hinted>().map_or(link, |hinted| &*hinted.error);
+            let link = link.downcast_ref::<Mark>().map_or(link, |mark| &*mark.error);
             link.downcast_ref().or_else(|| link.downcast_ref::<Self>()?.downcast_ref())
         })
     }
@@ -217,7 +239,7 @@ impl fmt::Debug for StepError {
 impl Error for StepError {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         match &self.0.original {
-            Some(original) => original.source(),
+            Some(original) => causes(&**original).next(),
             None => self.0.cause.as_ref().map(|cause| cause as _),
         }
     }

@@ -206,3 +206,35 @@ async fn a_childs_error_keeps_its_type_and_its_hint_stays_inside() {
     assert!(error.downcast_ref::<Upload>().is_some(), "{error:?}");
     assert_eq!(starts.gaps().len(), 1, "a child that failed runs anew");
 }
+
+#[tokio::test(start_paused = true)]
+async fn hints_pass_through_anyhow_and_add_no_cause() {
+    let wrapped = |attempt| {
+        let hinted = if attempt == 2 { fatal("bad key") } else { retry_after(secs(7), "busy") };
+        anyhow::Error::from_boxed(hinted).into()
+    };
+    assert_eq!(delays(RetryPolicy::new().attempts(9), wrapped).await, [7_000]);
+    let error = StepError::new(anyhow::Error::from_boxed(fatal(std::fmt::Error)).context("the reply"));
+    assert_eq!((error.message(), error.causes()), ("the reply", vec![std::fmt::Error.to_string()]));
+    assert!(error.downcast_ref::<std::fmt::Error>().is_some());
+    assert!(std::error::Error::source(&StepError::new(anyhow::Error::from_boxed(fatal("alone")))).is_none());
+}
+
+#[test]
+fn a_run_that_needs_a_timer_fails_on_a_runtime_without_one() {
+    struct Flaky;
+    #[workflow]
+    impl Flaky {
+        #[step(attempts = 2)]
+        async fn fail(&self, _: StartEvent<()>) -> Result<StopEvent<()>> {
+            Err("down".into())
+        }
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    for started in [false, true] {
+        let runner = Runner::new(Flaky);
+        let error =
+            runtime.block_on(async { if started { runner.start(()).await } else { runner.run(()).await } });
+        assert!(error.unwrap_err().to_string().contains("enable_time"));
+    }
+}

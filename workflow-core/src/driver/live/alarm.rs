@@ -49,13 +49,20 @@ impl Turn<'_> {
         };
         let at = deadline.into_iter().chain(self.unload_at()).min().filter(|_| self.core.closing.is_none());
         if at != self.core.alarm.as_ref().map(|alarm| alarm.at) {
-            self.core.alarm = at.map(|at| self.arm(at));
+            self.core.alarm = at.and_then(|at| self.arm(at));
         }
     }
 
-    fn arm(&mut self, at: Time) -> Alarm {
+    fn arm(&mut self, at: Time) -> Option<Alarm> {
         let _runtime = self.shared.runtime.enter();
-        let mut sleep = Box::pin(tokio::time::sleep(at.since(self.now()).min(LONGEST)));
+        let delay = at.since(self.now()).min(LONGEST);
+        // Nothing but this panic tells that a runtime has no timers, and the run would be left to hang.
+        let Ok(mut sleep) = std::panic::catch_unwind(|| Box::pin(tokio::time::sleep(delay))) else {
+            let reason =
+                "the run needs a timer, but its tokio runtime has none; build that with `enable_time`";
+            self.close(Outcome::Failed(RunError::invalid(reason)));
+            return None;
+        };
         let waker = Waker::from(Arc::new(Ring(self.shared.clone())));
         if Pin::new(&mut tokio::task::coop::unconstrained(&mut sleep))
             .poll(&mut Context::from_waker(&waker))
@@ -63,7 +70,7 @@ impl Turn<'_> {
         {
             waker.wake();
         }
-        Alarm { at, _sleep: sleep }
+        Some(Alarm { at, _sleep: sleep })
     }
 }
 
