@@ -250,8 +250,8 @@ impl<const N: usize> Net<N> {
             let verb = if port.place == self.return_place(port.step) { "returns" } else { "emits" };
             return self.fault(
                 port.place,
-                "orphan event: step `%` % `%`, but no step accepts it; add a step that takes it, or drop it \
-                 on purpose with `#[workflow(ignore(%))]`",
+                "orphan event: step `%` % `%`, but no step accepts it; add a `#[step]` method that takes it, \
+                 or drop it on purpose with `#[workflow(ignore(%))]`",
                 &[step, Word::Text(verb), Word::Node(node), Word::Node(node)],
             );
         });
