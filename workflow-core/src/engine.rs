@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use crate::driver::{Start, random, read_state};
+pub use crate::driver::{Start, random, read_state, within_writer};
 pub use crate::event::{AnswerType, Arg, Asked, Digest, Gather, List, Message, Output};
 pub use crate::scheduler::{
     Action, Detail, Ending, Id, Input, Key, KeyKind, Launch, Limits, Notice, PlanRef, Rejection, Reply,

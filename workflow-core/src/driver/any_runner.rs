@@ -154,16 +154,16 @@ impl AnyRunner {
             return Owner(self.begin(input, Start::default(), Caller::Awaits).0).0.finished().await;
         }
         let owner = Owner(Shared::new(&self.config, None, self.scheduler(input, None), Detail::Silent));
-        let mut jobs = Jobs::new();
+        let mut jobs = Jobs::default();
         let lone = owner.0.turn_with(&mut jobs, |turn| {
             turn.core.unattended = true;
             turn.admit();
             turn.lone_job()
         });
         if lone {
-            owner.0.lane(jobs).await;
+            owner.0.lane(&mut jobs).await;
         } else {
-            jobs.into_iter().for_each(|job| owner.0.spawn(job));
+            owner.0.spawn(&mut jobs);
         }
         owner.0.finished().await
     }

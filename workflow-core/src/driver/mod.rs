@@ -26,6 +26,7 @@ pub use any_run::AnyRun;
 pub use any_runner::AnyRunner;
 pub use errors::{AnswerError, SendError};
 pub use events::Events;
+pub use live::journal::within_writer;
 pub use options::{RunOptions, Start};
 pub use random::random;
 pub use recovered::Recovered;

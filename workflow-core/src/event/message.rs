@@ -120,9 +120,6 @@ pub enum Arg {
     List(Arc<Gathered>),
 }
 
-/// The values for all of a step's input parameters, in their order.
-pub type Args = smallvec::SmallVec<[Arg; 1]>;
-
 impl Arg {
     /// The argument as one event; a list becomes a `Vec<E>` of its events.
     pub(crate) fn to_message(&self) -> Message {

@@ -1,5 +1,6 @@
 //! Events and the other types that a step's signature is made of.
 
+mod args;
 mod conforms;
 mod error;
 mod failed;
@@ -16,6 +17,7 @@ pub(crate) mod type_names;
 mod wire;
 mod wrappers;
 
+pub use args::Args;
 pub(crate) use conforms::conforms;
 pub use error::{BoxError, Result, StepError, StepErrorKind, fatal, retry_after};
 pub(crate) use error::{Hint, panic_text};
@@ -25,7 +27,7 @@ pub use human::{Expired, HumanResponse, InputRequired, Question};
 pub use json::Digest;
 pub(crate) use json::MAX_NESTING;
 pub use json_state::JsonState;
-pub use message::{AnswerType, Arg, Args, Asked, Failure, Gather, Gathered, List, Message, Output};
+pub use message::{AnswerType, Arg, Asked, Failure, Gather, Gathered, List, Message, Output};
 pub use names::Name;
 pub(crate) use names::{Wrapper, rename};
 pub use one_of::{Never, OneOf};

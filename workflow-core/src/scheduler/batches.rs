@@ -129,9 +129,7 @@ impl Scheduler {
                 if batch.of.contains(&event.name) =>
             {
                 let Some(plan) = self.plan(flow) else { return };
-                if let Some(call) =
-                    self.insert_call(&plan, item, step, Args::from_buf([Arg::Event(event)]), trail)
-                {
+                if let Some(call) = self.insert_call(&plan, item, step, Args::One(Arg::Event(event)), trail) {
                     self.launch(call);
                 }
             }
@@ -241,6 +239,8 @@ impl Scheduler {
         joins.sort_unstable();
         joins.dedup();
         if !joins.iter().any(|join| matches!(plan.join(*join).input.gather, Gather::First(_))) {
+            // Sorting small keys first leaves the second sort, which moves whole entries, little to do.
+            batch.found.sort_by_cached_key(|found| found.position.first().copied().unwrap_or_default());
             batch.found.sort_by(|left, right| left.position.cmp(&right.position));
         }
         batch.failed.sort_by(|left, right| left.position.cmp(&right.position));

@@ -4,7 +4,7 @@ use super::plan::Access;
 use super::state::{After, Call, Load, Phase, Timer, Trail};
 use super::{
     Action, Detail, Ending, EventSummary, Id, ItemKind, KeyKind, Launch, Notice, Outcome, Plan, Report,
-    RunError, Scheduler, Source, Stage, Ticket, boxed,
+    RunError, Scheduler, Source, Stage, Ticket,
 };
 use crate::event::{Args, Output, Payload};
 
@@ -41,23 +41,10 @@ impl Scheduler {
         let (flow, step) = (holder.flow, plan.step_ref(step));
         trail.advance(&step.name, self.flows.get(flow)?.limits.max_depth);
         holder.work.insert(id, ());
-        let (phase, first_started) = (Phase::Queued, self.now);
-        let call = boxed(
-            &mut self.spares.call,
-            Call {
-                flow,
-                scope,
-                step,
-                args,
-                trail,
-                phase,
-                order,
-                attempt: 1,
-                launch: 0,
-                first_started,
-                waiting: None,
-            },
-        );
+        let mut call = self.spares.call.take().unwrap_or_default();
+        (call.flow, call.scope, call.step, call.args, call.trail) = (flow, scope, step, args, trail);
+        (call.phase, call.order, call.attempt, call.launch, call.first_started) =
+            (Phase::Queued, order, 1, 0, self.now);
         self.calls.insert(id, call);
         Some(id)
     }
@@ -135,6 +122,7 @@ impl Scheduler {
     }
 
     /// Starts queued work while the pool has a worker for it.
+    #[inline(never)]
     pub(super) fn dispatch(&mut self, flow: Id, pool: u32) {
         while self.has_worker(flow, pool)
             && let Some(id) = self.first_in_line(flow, pool)
@@ -162,6 +150,7 @@ impl Scheduler {
         }
     }
 
+    /// Starts an attempt at a call that is queued.
     #[inline]
     pub(super) fn launch(&mut self, id: Id) {
         let Some(call) = self.calls.get_mut(id) else { return };
@@ -178,28 +167,21 @@ impl Scheduler {
         }
         call.launch = call.launch.wrapping_add(1);
         let step = flow.plan.step(call.step.index);
-        let launch = boxed(
-            &mut self.spares.launch,
-            Launch {
-                ticket: Ticket { call: id, launch: call.launch },
-                parent: flow.parent.clone(),
-                step: call.step.clone(),
-                // Cloning through an iterator costs more than the clone itself.
-                args: if let [arg] = &*call.args { Args::from_buf([arg.clone()]) } else { call.args.clone() },
-                state: if step.state == Access::None { None } else { flow.state.clone() },
-                attempt: call.attempt,
-                elapsed: self.now.since(call.first_started),
-                tag: self.tags.last().copied().unwrap_or_default(),
-                recorded: call.begin_attempt(),
-            },
-        );
-        let emits = step.emitter.is_some();
-        let (flow, index, before) =
-            (call.flow, call.step.index, std::mem::replace(&mut call.phase, Phase::Running));
-        self.account(flow, index, before, Phase::Running);
+        let mut launch = self.spares.launch.take().unwrap_or_default();
+        launch.ticket = Ticket { call: id, launch: call.launch };
+        launch.parent = flow.parent.clone();
+        launch.step = call.step.clone();
+        launch.args = call.args.clone();
+        launch.state = if step.state == Access::None { None } else { flow.state.clone() };
+        launch.attempt = call.attempt;
+        launch.elapsed = self.now.since(call.first_started);
+        launch.tag = self.tags.last().copied().unwrap_or_default();
+        launch.recorded = call.begin_attempt();
+        let (emits, flow, index) = (step.emitter.is_some(), call.flow, call.step.index);
+        call.phase = Phase::Running;
+        self.account(flow, index, Phase::Queued, Phase::Running);
         if self.detail != Detail::Silent {
-            let inputs = EventSummary::of_args(&launch.args, self.detail == Detail::Payloads);
-            self.note(Some(launch.source()), ItemKind::StepStarted { inputs });
+            self.note_started(&launch);
         }
         self.actions.push(Action::Start(launch));
         if emits {
@@ -251,7 +233,19 @@ impl Scheduler {
         }
     }
 
-    #[inline]
+    /// Takes the report of an attempt that succeeded.
+    #[inline(always)]
+    pub(super) fn succeeded(&mut self, ticket: Ticket, output: Output, state: Option<Payload>) {
+        match self.calls.get(ticket.call).filter(|call| call.launch == ticket.launch).map(|call| call.phase) {
+            // An attempt that was stopped only to be started again may as well keep what it has achieved.
+            Some(phase @ Phase::Stopping { then, .. }) if phase.is_forgotten() || self.is_ending() => {
+                self.attempt_dropped(ticket.call, then)
+            }
+            Some(phase) if phase.is_alive() => self.commit(ticket.call, output, state),
+            _ => {}
+        }
+    }
+
     pub(super) fn report(&mut self, ticket: Ticket, report: Report) {
         let id = ticket.call;
         let Some(call) =
@@ -260,11 +254,9 @@ impl Scheduler {
             return;
         };
         let phase = call.phase;
-        // An attempt that was stopped only to be started again may as well keep what it has achieved.
         let stopping = matches!(phase, Phase::Stopping { .. });
-        let void = stopping && (phase.is_forgotten() || self.is_ending());
         match report {
-            Report::Ended(Ending::Done { output, state }) if !void => self.commit(id, output, state),
+            Report::Ended(Ending::Done { output, state }) => self.succeeded(ticket, output, state),
             Report::Ended(Ending::Failed { error, retry_in }) if !stopping => {
                 self.attempt_failed(id, error, retry_in)
             }
@@ -309,21 +301,23 @@ impl Scheduler {
         if let Some(scope) = self.scopes.get_mut(call.scope) {
             scope.work.remove(id);
         }
-        self.account(call.flow, call.step.index, call.phase, Phase::Parked);
+        match call.phase {
+            // Spelled out, so that the usual change is worked out while compiling.
+            Phase::Running => self.account(call.flow, call.step.index, Phase::Running, Phase::Parked),
+            phase => self.account(call.flow, call.step.index, phase, Phase::Parked),
+        }
         if self.detail != Detail::Silent {
             self.note_finished(id, &call, &output);
         }
         let (flow, scope, trail) = (call.flow, call.scope, std::mem::take(&mut call.trail));
         match (output, call.waiting.is_some()) {
             (Output::Event(event), false) => {
-                call.args.pop();
-                if call.args.is_empty() {
-                    self.spares.call = Some(call);
-                }
+                call.args = Args::Taken;
+                self.spares.call = Some(call);
                 self.route(scope, event, trail);
             }
             (Output::Stop(result), false) => self.end_flow(flow, Outcome::Completed(result)),
-            (output, _) => self.commit_any(id, *call, output, trail),
+            (output, _) => self.commit_any(id, call, output, trail),
         }
         if self.scopes.get(scope).is_some_and(|scope| scope.work.is_empty()) {
             self.loose.push(scope);
@@ -331,13 +325,20 @@ impl Scheduler {
     }
 
     #[inline(never)]
-    fn commit_any(&mut self, id: Id, mut call: Call, output: Output, trail: Trail) {
+    #[expect(clippy::boxed_local, reason = "unboxing would copy it")]
+    fn commit_any(&mut self, id: Id, mut call: Box<Call>, output: Output, trail: Trail) {
         let waiting = call.waiting.take().map(|waiting| *waiting).unwrap_or_default();
         waiting.records.values().for_each(|record| self.release(call.flow, record));
         let emitted = waiting.emission.and_then(|emission| self.close_emission(&emission));
         let in_flight = self.plan(call.flow).and_then(|plan| plan.step(call.step.index).in_flight);
         let from = self.source(id, &call);
         self.deliver(call.scope, &from, output, trail, in_flight, emitted);
+    }
+
+    #[inline(never)]
+    fn note_started(&mut self, launch: &Launch) {
+        let inputs = EventSummary::of_args(&launch.args, self.detail == Detail::Payloads);
+        self.note(Some(launch.source()), ItemKind::StepStarted { inputs });
     }
 
     #[inline(never)]

@@ -1,6 +1,8 @@
 //! A flow as a whole: its start, its clock, and the ways it ends.
 
-use super::state::{After, Phase, Record, Timer};
+use std::collections::VecDeque;
+
+use super::state::{After, Flow, Phase, Record, Timer};
 use super::{
     Action, CloseReason, Id, Limits, Notice, Outcome, PlanRef, ROOT, Reply, RunError, Scheduler, Stage,
 };
@@ -97,6 +99,7 @@ impl Scheduler {
     }
 
     /// Tells a child's parent when it has ended, and when it starts or stops working.
+    #[inline(never)]
     pub(super) fn review_child(&mut self, id: Id) {
         self.update_clock(id);
         let Some(flow) = self.flows.get_mut(id) else { return };
@@ -125,6 +128,12 @@ impl Scheduler {
     /// The last word after each input. Returns whether it caused more to settle.
     #[inline]
     pub(super) fn review_root(&mut self) -> bool {
+        let goes_on = |root: &Flow| root.load.running > 0 && root.limits.timeout.is_none();
+        !self.flows.get(ROOT).is_some_and(goes_on) && self.review_root_fully()
+    }
+
+    #[inline(never)]
+    fn review_root_fully(&mut self) -> bool {
         let Some(root) = self.flows.get(ROOT) else { return false };
         let (load, timed) = (root.load, root.limits.timeout.is_some());
         if let Some(outcome) =
@@ -142,6 +151,8 @@ impl Scheduler {
         self.spares = super::Spares::default();
         self.calls.trim();
         self.scopes.trim();
+        let pools = self.flows.get_mut(ROOT).into_iter().flat_map(|root| &mut root.pools);
+        pools.filter(|pool| pool.queue.is_empty()).for_each(|pool| pool.queue = VecDeque::new());
         self.fail_if_deadlocked()
     }
 

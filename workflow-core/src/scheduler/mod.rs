@@ -36,7 +36,7 @@ pub(crate) use state::IdMap;
 use state::{Batch, Call, Flow, Question, Scope, Timer};
 pub use state::{Id, Key, KeyKind, Limits, Parent, StepRef, Time};
 
-use crate::event::{Message, Payload, Shape};
+use crate::event::{Message, Output, Payload, Shape};
 
 /// The root flow, and its root scope.
 pub(crate) const ROOT: Id = 1;
@@ -84,17 +84,6 @@ pub struct Scheduler {
 struct Spares {
     call: Option<Box<Call>>,
     launch: Option<Box<Launch>>,
-}
-
-#[inline(always)]
-fn boxed<T>(spare: &mut Option<Box<T>>, value: T) -> Box<T> {
-    match spare.take() {
-        Some(mut spare) => {
-            *spare = value;
-            spare
-        }
-        None => Box::new(value),
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -184,6 +173,20 @@ impl Scheduler {
         Ok(())
     }
 
+    /// [`handle`](Self::handle) for the commonest input, the report of a success, without its wrapping.
+    #[inline]
+    pub(crate) fn handle_success(
+        &mut self,
+        now: Time,
+        ticket: Ticket,
+        output: Output,
+        state: Option<Payload>,
+    ) {
+        self.now = self.now.max(now);
+        self.succeeded(ticket, output, state);
+        self.settle();
+    }
+
     /// What the driver must do, in order. The driver empties the list.
     #[inline]
     pub fn actions(&mut self) -> &mut Vec<Action> {
@@ -229,6 +232,7 @@ impl Scheduler {
     }
 
     /// Follows up an input until nothing more comes of it. Work lists keep the stack flat.
+    #[inline]
     fn settle(&mut self) {
         loop {
             if let Some(id) = self.loose.pop() {
@@ -243,6 +247,7 @@ impl Scheduler {
         }
     }
 
+    #[inline(never)]
     fn review(&mut self, id: Id) {
         if self.is_ending() {
             return;

@@ -40,7 +40,7 @@ impl Scheduler {
     #[inline]
     pub(super) fn offer(&mut self, plan: &Plan, flow: Id, scope: Id, step: u32, arg: Arg, trail: Trail) {
         if plan.step(step).inputs.len() == 1 {
-            self.create_call(plan, flow, scope, step, Args::from_buf([arg]), trail);
+            self.create_call(plan, flow, scope, step, Args::One(arg), trail);
         } else {
             self.fill_join(plan, scope, step, arg, trail, None);
         }

@@ -36,52 +36,60 @@ impl Attempt<'_> {
     /// `stopped` says whether to give up, and if not, must wake the waker when that changes.
     /// `run_id` seeds the jitter.
     #[inline]
-    pub async fn run<'id>(
+    #[expect(
+        clippy::manual_async_fn,
+        reason = "an `async fn` would hold its arguments twice, in every waiting step"
+    )]
+    pub fn run<'id>(
         self,
         mut stopped: impl FnMut(&Waker) -> bool,
         run_id: impl FnOnce() -> &'id str,
-    ) -> Ending {
-        let Self { code, step, launch, mailbox, unload_after } = self;
-        let Some(info) = code.table().steps.get(step) else {
-            return Ending::Failed {
-                error: StepError::permanent("the workflow has no such step"),
-                retry_in: None,
-            };
-        };
-        let began = (info.retry || info.attempts > 1 || info.timeout.is_some()).then(Instant::now);
-        let mut call = Invocation::new(launch, mailbox.clone());
-        let ending = if info.blocking {
-            Box::pin(run_blocking(code.clone(), step, call, mailbox.as_deref(), stopped)).await
-        } else {
-            let mut future =
-                Guarded { future: Some(code.call(step, &mut call)), mailbox: mailbox.as_deref() };
-            let mut watch = Watch::new(mailbox.as_ref(), began.zip(info.timeout), unload_after);
-            let mut first = true;
-            let result = poll_fn(|cx| {
-                // Most steps that are quick never wait, and so never have to look.
-                if !first && stopped(cx.waker()) {
-                    return Poll::Ready(Err(Ending::Stopped));
-                }
-                let poll = match &mut watch {
-                    Some(watch) => watch.poll(cx, |cx| future.poll(cx)),
-                    None => future.poll(cx).map(Ok),
+    ) -> impl Future<Output = Ending> {
+        async move {
+            let Some(info) = self.code.table().steps.get(self.step) else {
+                return Ending::Failed {
+                    error: StepError::permanent("the workflow has no such step"),
+                    retry_in: None,
                 };
-                if poll.is_pending() && std::mem::take(&mut first) && stopped(cx.waker()) {
-                    return Poll::Ready(Err(Ending::Stopped));
-                }
-                poll
-            })
-            .await;
-            let fault = mailbox.as_deref().and_then(Mailbox::close);
-            drop(future);
-            result.map_or_else(|cut_short| cut_short, |result| ending(result, fault, &mut call))
-        };
-        let Ending::Failed { error, .. } = ending else { return ending };
-        let retry_in = began.and_then(|began| {
-            let random = jitter(run_id(), launch.ticket.call, launch.attempt);
-            retry_in(&**code, step, info, launch.attempt, launch.elapsed + began.elapsed(), &error, random)
-        });
-        Ending::Failed { error, retry_in }
+            };
+            let began = (info.retry || info.attempts > 1 || info.timeout.is_some()).then(Instant::now);
+            let mailbox = self.mailbox.as_deref();
+            let ending = if info.blocking {
+                let call = Invocation::new(self.launch, self.mailbox.clone());
+                let running = Box::pin(run_blocking(self.code.clone(), self.step, call, mailbox, stopped));
+                running.await
+            } else {
+                let mut call = Invocation::new(self.launch, self.mailbox.clone());
+                let mut future = Guarded { future: Some(self.code.call(self.step, &mut call)), mailbox };
+                let mut watch = Watch::new(self.mailbox.as_ref(), began.zip(info.timeout), self.unload_after);
+                let mut first = true;
+                let result = poll_fn(|cx| {
+                    // Most steps that are quick never wait, and so never have to look.
+                    if !first && stopped(cx.waker()) {
+                        return Poll::Ready(Err(Ending::Stopped));
+                    }
+                    let poll = match &mut watch {
+                        Some(watch) => watch.poll(cx, |cx| future.poll(cx)),
+                        None => future.poll(cx).map(Ok),
+                    };
+                    if poll.is_pending() && std::mem::take(&mut first) && stopped(cx.waker()) {
+                        return Poll::Ready(Err(Ending::Stopped));
+                    }
+                    poll
+                })
+                .await;
+                let fault = mailbox.and_then(Mailbox::close);
+                drop(future);
+                result.map_or_else(|cut_short| cut_short, |result| ending(result, fault, &mut call))
+            };
+            let Ending::Failed { error, .. } = ending else { return ending };
+            let retry_in = began.and_then(|began| {
+                let Launch { ticket, attempt, elapsed, .. } = *self.launch;
+                let random = jitter(run_id(), ticket.call, attempt);
+                retry_in(&**self.code, self.step, info, attempt, elapsed + began.elapsed(), &error, random)
+            });
+            Ending::Failed { error, retry_in }
+        }
     }
 }
 
@@ -100,7 +108,7 @@ struct Guarded<'a> {
 }
 
 impl Guarded<'_> {
-    #[inline]
+    #[inline(always)]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Output, StepError>> {
         let Some(future) = &mut self.future else { return Poll::Pending };
         catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx)))

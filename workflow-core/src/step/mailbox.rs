@@ -80,18 +80,20 @@ impl Mailbox {
     /// The mailbox for an attempt at `step`, if that takes a `Context` or an `Emitter`.
     ///
     /// `resumable` says whether the run could be taken up again from a snapshot or a store.
-    #[inline]
+    #[inline(always)]
     pub fn open(
         step: &StepInfo,
         launch: &mut Launch,
         resumable: bool,
         port: impl FnOnce() -> Arc<dyn Port>,
     ) -> Option<Arc<Self>> {
-        if !step.params.iter().any(|param| matches!(param, Shape::Context | Shape::Emitter(_))) {
-            return None;
-        }
-        Some(Arc::new(Self {
-            port: port(),
+        let wanted = step.params.iter().any(|param| matches!(param, Shape::Context | Shape::Emitter(_)));
+        wanted.then(|| Self::new(step, launch, resumable, port()))
+    }
+
+    fn new(step: &StepInfo, launch: &mut Launch, resumable: bool, port: Arc<dyn Port>) -> Arc<Self> {
+        Arc::new(Self {
+            port,
             ticket: launch.ticket,
             source: launch.source(),
             tag: launch.tag,
@@ -100,7 +102,7 @@ impl Mailbox {
             may_rerun: resumable || step.retry || step.attempts > 1 || launch.parent.is_some(),
             recorded: std::mem::take(&mut launch.recorded),
             inner: Mutex::default(),
-        }))
+        })
     }
 
     pub(crate) fn detached(port: Arc<dyn Port>, source: Source) -> Arc<Self> {

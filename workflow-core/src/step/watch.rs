@@ -47,6 +47,7 @@ impl Watch {
     }
 
     /// Polls the step if it may run. `Err` is an end that the step did not choose.
+    #[inline(never)]
     pub(super) fn poll<T>(
         &mut self,
         cx: &mut Context<'_>,

@@ -1,4 +1,4 @@
-//! The tasks that run calls. A lane whose call leads to exactly one more runs that one too.
+//! The tasks that run calls and write the journal. A lane whose work leads to exactly one more piece does that too.
 
 use std::borrow::Borrow;
 use std::sync::Arc;
@@ -8,10 +8,14 @@ use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
 use super::held::Held;
-use super::shared::{Alive, Jobs, Refusal, Shared, Turn};
+use super::shared::{Alive, Refusal, Shared, Turn};
 use crate::event::StepError;
 use crate::scheduler::{Ending, Input, Launch, Outcome, Parent, Report, Ticket};
 use crate::step::{Attempt, ChildCode, Mailbox, Port};
+
+/// How many calls count as one operation toward tokio's cooperative budget. Making way costs as much as 20 empty
+/// calls, and a step that does any I/O draws on the budget itself.
+const CALLS_PER_BUDGET: u8 = 4;
 
 /// An attempt that waits for a lane.
 pub struct Job {
@@ -22,8 +26,24 @@ pub struct Job {
     span: Option<Box<Span>>,
 }
 
+/// The work that a turn has started.
+#[derive(Default)]
+pub struct Jobs {
+    first: Option<Job>,
+    rest: Vec<Job>,
+    /// Whether the journal needs a writer.
+    pub write: bool,
+}
+
+impl Jobs {
+    #[inline(always)]
+    pub fn push(&mut self, job: Job) {
+        if self.first.is_none() { self.first = Some(job) } else { self.rest.push(job) }
+    }
+}
+
 impl Turn<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn start(&mut self, mut launch: Box<Launch>) {
         let (shared, ticket) = (self.shared, launch.ticket);
         let child = launch.parent.as_deref().and_then(|parent| self.child_code(parent));
@@ -50,7 +70,7 @@ impl Turn<'_> {
     #[inline(never)]
     fn step_span(&self, launch: &Launch, child: Option<&ChildCode>) -> Option<Box<Span>> {
         let span = tracing::info_span!(
-            parent: child.map(|child| &child.span).or(self.core.span.as_ref()).and_then(Span::id),
+            parent: child.map(|child| &child.span).or(self.core.span.as_deref()).and_then(Span::id),
             "workflow.step",
             otel.name = &*launch.step.name,
             workflow = launch.parent.as_ref().map_or(&*self.shared.config.name, |parent| &parent.key.name),
@@ -63,68 +83,106 @@ impl Turn<'_> {
         (!span.is_disabled()).then(|| Box::new(span))
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_attempt(&mut self, ticket: Ticket, ending: Ending) {
         self.core.attempts.remove(ticket.call);
-        match self.apply(Input::Report(ticket, Report::Ended(ending))) {
-            Ok(()) => {}
-            Err(Refusal::Unstorable(error)) => {
+        let applied = match ending {
+            Ending::Done { output, state } if self.core.durable.is_none() => {
+                self.apply_success(ticket, output, state)
+            }
+            ending => self.apply(Input::Report(ticket, Report::Ended(ending))),
+        };
+        if let Err(refusal) = applied {
+            self.ending_refused(ticket, refusal);
+        }
+    }
+
+    #[inline(never)]
+    fn end_stopped(&mut self, ticket: Ticket) {
+        self.end_attempt(ticket, Ending::Stopped);
+    }
+
+    #[cold]
+    fn ending_refused(&mut self, ticket: Ticket, refusal: Refusal) {
+        match refusal {
+            Refusal::Unstorable(error) => {
                 let error = StepError::permanent(format!(
                     "what the step returned or wrote cannot be stored: {error}"
                 ));
                 self.signal(Input::Report(ticket, Report::Ended(Ending::Failed { error, retry_in: None })));
             }
-            Err(Refusal::Closed | Refusal::Rejected(_)) => self.conclude_when_still(),
+            Refusal::Closed | Refusal::Rejected(_) => self.conclude_when_still(),
         }
     }
 
-    /// The only job, unless it was stopped in the turn that started it.
+    /// Whether there is just one piece of work, which was not stopped in the turn that started it.
     #[inline]
     pub fn lone_job(&self) -> bool {
-        matches!(&**self.jobs, [job] if self.core.attempts.get(job.launch.ticket.call).is_some_and(|alive| !alive.stopped))
+        let Jobs { first, rest, write } = &*self.jobs;
+        let Some(job) = first else { return *write };
+        rest.is_empty()
+            && !write
+            && self.core.attempts.get(job.launch.ticket.call).is_some_and(|alive| !alive.stopped)
     }
 }
 
 impl Shared {
-    pub fn spawn(self: &Arc<Self>, job: Job) {
+    /// Gives each piece of work a lane of its own.
+    pub fn spawn(self: &Arc<Self>, jobs: &mut Jobs) {
+        if std::mem::take(&mut jobs.write) {
+            let shared = self.clone();
+            self.runtime
+                .spawn(async move { shared.lane(&mut Jobs { write: true, ..Jobs::default() }).await });
+        }
+        jobs.first
+            .take()
+            .into_iter()
+            .chain(std::mem::take(&mut jobs.rest))
+            .for_each(|job| self.spawn_call(job));
+    }
+
+    fn spawn_call(self: &Arc<Self>, job: Job) {
         let ticket = job.launch.ticket;
         // A runtime that ends drops its tasks, whether or not they have begun.
         let mut unstarted = Abandoned { shared: self.clone(), ticket: Some(ticket) };
+        let mut jobs = Jobs { first: Some(job), ..Jobs::default() };
         self.runtime.spawn(async move {
-            let shared = unstarted.disarm();
-            if shared.is_stopped(ticket, None) {
-                drop(job);
-                return shared.turn(|turn| turn.end_attempt(ticket, Ending::Stopped));
+            if let Some(ticket) = unstarted.ticket.take()
+                && unstarted.shared.is_stopped(ticket, None)
+            {
+                drop(jobs);
+                return unstarted.shared.turn(|turn| turn.end_stopped(ticket));
             }
-            shared.lane(smallvec::smallvec![job]).await;
+            unstarted.shared.lane(&mut jobs).await;
         });
     }
 
-    /// Runs the one job in `jobs`, and each lone one that follows from it.
-    pub async fn lane(self: &Arc<Self>, mut jobs: Jobs) {
+    /// Does the one piece of work in `jobs`, and each lone one that follows from it.
+    pub async fn lane(self: &Arc<Self>, jobs: &mut Jobs) {
         let mut guard = Abandoned { shared: self, ticket: None };
-        while let Some(Job { mut launch, mailbox, child, span }) = jobs.pop() {
-            let (ticket, step, config) = (launch.ticket, launch.step.index as usize, &self.config);
+        let mut calls = 0_u8;
+        loop {
+            if std::mem::take(&mut jobs.write) {
+                Box::pin(self.write(jobs)).await;
+            }
+            let Some(Job { mut launch, mailbox, child, span }) = jobs.first.take() else { return };
+            let ticket = launch.ticket;
             guard.ticket = Some(ticket);
-            let unload_after = config.store.is_some().then_some(config.unload_after);
-            let attempt = Attempt {
-                code: child.as_ref().map_or(&config.code, |child| &child.code),
-                step,
-                launch: &mut launch,
-                mailbox,
-                unload_after,
-            };
-            let stopped = |waker: &Waker| self.is_stopped(ticket, Some(waker));
             let ending = match span {
-                None => attempt.run(stopped, || self.id()).await,
-                Some(span) => Box::pin(traced(attempt.run(stopped, || self.id()), *span)).await,
+                None => self.attempt(&mut launch, mailbox, child.as_deref()).await,
+                Some(span) => {
+                    Box::pin(traced(self.attempt(&mut launch, mailbox, child.as_deref()), span)).await
+                }
             };
             // Here no attempt is under way, so a chain of quick steps can make way for other tasks.
-            tokio::task::coop::consume_budget().await;
+            calls = calls.wrapping_add(1);
+            if calls.is_multiple_of(CALLS_PER_BUDGET) {
+                tokio::task::coop::consume_budget().await;
+            }
             guard.ticket = None;
             // A task spawned last cannot be taken by another thread until this one waits. So of several
             // calls none is kept, or one that blocks would hold up another.
-            let lone = self.turn_with(&mut jobs, |turn| {
+            let lone = self.turn_with(jobs, |turn| {
                 if let Some(scheduler) = &mut turn.core.scheduler {
                     scheduler.recycle(launch);
                 }
@@ -132,9 +190,23 @@ impl Shared {
                 turn.lone_job()
             });
             if !lone {
-                jobs.drain(..).for_each(|job| self.spawn(job));
+                self.spawn(jobs);
             }
         }
+    }
+
+    #[inline(always)]
+    fn attempt<'a>(
+        &'a self,
+        launch: &'a mut Launch,
+        mailbox: Option<Arc<Mailbox>>,
+        child: Option<&'a ChildCode>,
+    ) -> impl Future<Output = Ending> {
+        let (ticket, step, config) = (launch.ticket, launch.step.index as usize, &self.config);
+        let code = child.map_or(&config.code, |child| &child.code);
+        let unload_after = config.store.is_some().then_some(config.unload_after);
+        Attempt { code, step, launch, mailbox, unload_after }
+            .run(move |waker| self.is_stopped(ticket, Some(waker)), || self.id())
     }
 
     fn is_stopped(&self, ticket: Ticket, waker: Option<&Waker>) -> bool {
@@ -149,8 +221,8 @@ impl Shared {
     }
 }
 
-async fn traced(attempt: impl Future<Output = Ending>, span: Span) -> Ending {
-    let ending = attempt.instrument(span.clone()).await;
+async fn traced(attempt: impl Future<Output = Ending>, span: Box<Span>) -> Ending {
+    let ending = attempt.instrument((*span).clone()).await;
     if let Ending::Failed { error, .. } = &ending {
         span.record("error", error.message()).record("otel.status_code", "ERROR");
     }
@@ -163,19 +235,12 @@ struct Abandoned<S: Borrow<Arc<Shared>>> {
     ticket: Option<Ticket>,
 }
 
-impl<S: Borrow<Arc<Shared>>> Abandoned<S> {
-    fn disarm(&mut self) -> &Arc<Shared> {
-        self.ticket = None;
-        self.shared.borrow()
-    }
-}
-
 impl<S: Borrow<Arc<Shared>>> Drop for Abandoned<S> {
     fn drop(&mut self) {
         if let Some(ticket) = self.ticket {
             self.shared.borrow().turn(|turn| {
                 turn.close(Outcome::Stopped);
-                turn.end_attempt(ticket, Ending::Stopped);
+                turn.end_stopped(ticket);
             });
         }
     }

@@ -56,7 +56,7 @@ impl Shared {
             otel.status_code = Empty,
         );
         if !span.is_disabled() {
-            shared.lock().span = Some(span);
+            shared.lock().span = Some(Box::new(span));
         }
         shared
     }

@@ -19,5 +19,6 @@ mod verbose;
 
 pub use config::Config;
 pub use held::Held;
+pub use lane::Jobs;
 pub use registry::Registry;
-pub use shared::{Core, Jobs, Refusal, Shared, Turn};
+pub use shared::{Core, Refusal, Shared, Turn};

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::task::Waker;
 
-use smallvec::SmallVec;
 use tokio::sync::{Notify, OwnedSemaphorePermit};
 use tracing::Span;
 
@@ -13,12 +12,12 @@ use super::clock::Clock;
 use super::config::Config;
 use super::held::Held;
 use super::journal::Durable;
-use super::lane::Job;
+use super::lane::Jobs;
 use super::stream::Stream;
-use crate::event::{AnyEvent, Message, PayloadError};
+use crate::event::{AnyEvent, Message, Output, Payload, PayloadError};
 use crate::scheduler::{
-    Action, Ending, Id, IdMap, Input, ItemKind, Notice, Outcome, Rejection, Report, RunError, Scheduler,
-    Source, StreamItem, Ticket, Time,
+    Action, Id, IdMap, Input, ItemKind, Notice, Outcome, Rejection, Report, RunError, Scheduler, Source,
+    StreamItem, Ticket, Time,
 };
 use crate::step::{Mailbox, Port};
 use crate::sync::lock;
@@ -49,7 +48,7 @@ pub struct Core {
     pub clock: Clock,
     pub alarm: Option<Alarm>,
     pub permit: Option<OwnedSemaphorePermit>,
-    pub span: Option<Span>,
+    pub span: Option<Box<Span>>,
     /// The last question that `next_question` gave out.
     pub last_question: Id,
     /// Whether it came from `run`, whose caller has no handle to answer through.
@@ -81,8 +80,6 @@ pub struct Turn<'a> {
     pub jobs: &'a mut Jobs,
 }
 
-pub type Jobs = SmallVec<[Job; 1]>;
-
 /// Why an input was not applied.
 pub enum Refusal {
     Rejected(Rejection),
@@ -99,18 +96,31 @@ impl Shared {
         lock(&self.core)
     }
 
+    /// Lanes of quick steps would hand the lock, and all that it guards, from core to core for every call, with a
+    /// sleep and a wake each time. Keeping away for a few microseconds lets the holder do several in a row.
+    #[cold]
+    fn lock_patiently(&self) -> MutexGuard<'_, Core> {
+        for _ in 0..10 {
+            (0..4).for_each(|_| std::thread::yield_now());
+            if let Ok(core) = self.core.try_lock() {
+                return core;
+            }
+        }
+        self.lock()
+    }
+
     /// Changes the run, and spawns the calls that this starts.
     pub fn turn<T>(self: &Arc<Self>, change: impl FnOnce(&mut Turn<'_>) -> T) -> T {
-        let mut jobs = Jobs::new();
+        let mut jobs = Jobs::default();
         let result = self.turn_with(&mut jobs, change);
-        jobs.into_iter().for_each(|job| self.spawn(job));
+        self.spawn(&mut jobs);
         result
     }
 
     /// Changes the run, and leaves the calls that this starts in `jobs`.
     #[inline]
     pub fn turn_with<T>(self: &Arc<Self>, jobs: &mut Jobs, change: impl FnOnce(&mut Turn<'_>) -> T) -> T {
-        let mut core = self.lock();
+        let mut core = self.core.try_lock().unwrap_or_else(|_| self.lock_patiently());
         let result = change(&mut Turn { shared: self, core: &mut core, jobs });
         if std::mem::take(&mut core.watched) {
             drop(core);
@@ -146,6 +156,21 @@ impl Shared {
 }
 
 impl Core {
+    /// What an input needs, unless the run takes no more. The clock is not read for a `routine` input whose time
+    /// nothing can show or depend on.
+    #[inline(always)]
+    fn open(
+        &mut self,
+        shared: &Shared,
+        routine: bool,
+    ) -> Result<(Time, &mut Scheduler, Option<&mut Durable>), Refusal> {
+        let scheduler =
+            self.scheduler.as_deref_mut().filter(|_| self.closing.is_none()).ok_or(Refusal::Closed)?;
+        let unread = routine && !shared.has_stream && !scheduler.is_timed();
+        let now = if unread { scheduler.now() } else { self.clock.now(scheduler.now()) };
+        Ok((now, scheduler, self.durable.as_deref_mut()))
+    }
+
     pub fn outcome(&self) -> Option<&Outcome> {
         self.closing.as_ref().filter(|_| self.concluded)
     }
@@ -158,37 +183,48 @@ impl Turn<'_> {
     }
 
     /// Feeds the scheduler, and performs its actions: at once, or in a stored run once the input is durable.
-    #[inline]
     pub fn apply(&mut self, mut input: Input) -> Result<(), Refusal> {
-        let core = &mut *self.core;
-        let Some(scheduler) = core.scheduler.as_deref_mut().filter(|_| core.closing.is_none()) else {
-            return Err(Refusal::Closed);
-        };
-        let routine = matches!(input, Input::Report(_, Report::Ended(Ending::Done { .. })) | Input::Activate);
-        let unread = routine && !self.shared.has_stream && !scheduler.is_timed();
-        let now = if unread { scheduler.now() } else { core.clock.now(scheduler.now()) };
-        match &mut core.durable {
-            Some(durable) => {
-                let entry = durable.encode(scheduler, now, &mut input).map_err(Refusal::Unstorable)?;
-                scheduler.handle(now, input).map_err(Refusal::Rejected)?;
-                durable.record(&entry, scheduler);
-                self.write();
-            }
-            None => {
-                scheduler.handle(now, input).map_err(Refusal::Rejected)?;
-                let busy = scheduler.attempts_running() > 0;
-                if let [_] = &**scheduler.actions()
-                    && busy
-                    && let Some(action) = scheduler.actions().pop()
-                {
-                    self.perform(now, action);
-                } else {
-                    self.perform_all(now, busy);
-                }
-            }
+        let (now, scheduler, durable) = self.core.open(self.shared, matches!(input, Input::Activate))?;
+        if let Some(durable) = durable {
+            let entry = durable.encode(scheduler, now, &mut input).map_err(Refusal::Unstorable)?;
+            scheduler.handle(now, input).map_err(Refusal::Rejected)?;
+            durable.record(&entry, scheduler);
+            self.write();
+        } else {
+            scheduler.handle(now, input).map_err(Refusal::Rejected)?;
+            self.perform_actions(now);
         }
         self.set_alarm();
         Ok(())
+    }
+
+    /// [`apply`](Self::apply) for the commonest input: a success in a run with no journal to write.
+    #[inline(always)]
+    pub fn apply_success(
+        &mut self,
+        ticket: Ticket,
+        output: Output,
+        state: Option<Payload>,
+    ) -> Result<(), Refusal> {
+        let (now, scheduler, _) = self.core.open(self.shared, true)?;
+        scheduler.handle_success(now, ticket, output, state);
+        self.perform_actions(now);
+        self.set_alarm();
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn perform_actions(&mut self, now: Time) {
+        let Some(scheduler) = self.core.scheduler.as_deref_mut() else { return };
+        let busy = scheduler.attempts_running() > 0;
+        if let [Action::Start(_)] = &**scheduler.actions()
+            && busy
+            && let Some(Action::Start(launch)) = scheduler.actions().pop()
+        {
+            self.start(launch);
+        } else {
+            self.perform_all(now, busy);
+        }
     }
 
     #[inline(never)]
@@ -212,7 +248,6 @@ impl Turn<'_> {
         let _ = self.apply(input);
     }
 
-    #[inline]
     pub fn perform(&mut self, now: Time, action: Action) {
         match action {
             Action::Start(launch) => self.start(launch),

@@ -25,6 +25,10 @@ impl Stream {
         if self.items.len() >= self.capacity {
             self.items.pop_front();
         }
+        // A run that soon waits has few items, and may wait for long.
+        if self.items.len() < 4 {
+            self.items.reserve_exact(2 - self.items.len() % 2);
+        }
         self.items.push_back(item);
         self.next_seq += 1;
     }

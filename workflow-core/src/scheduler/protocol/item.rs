@@ -223,7 +223,14 @@ impl EventSummary {
         self.payload.as_ref()
     }
 
+    fn one(event: &Message) -> Box<[Self]> {
+        Box::new([Self { name: event.name.clone(), count: 1, payload: None }])
+    }
+
     pub(crate) fn of_args(args: &[Arg], payloads: bool) -> Box<[Self]> {
+        if let ([Arg::Event(event)], false) = (args, payloads) {
+            return Self::one(event);
+        }
         let mut tally = Tally::new(payloads);
         for arg in args {
             match arg {
@@ -238,6 +245,9 @@ impl EventSummary {
     }
 
     pub(crate) fn of_output(output: &Output, emitted: Option<(&[Name], u32)>, payloads: bool) -> Box<[Self]> {
+        if let (Output::Event(event), None, false) = (output, emitted, payloads) {
+            return Self::one(event);
+        }
         let mut tally = Tally::new(payloads);
         if let Some((of, count)) = emitted {
             tally.entry(&of.join(" | ").into()).0.count += count as usize;

@@ -40,7 +40,7 @@ pub enum Input {
 }
 
 /// Names one attempt. Reports under an outdated ticket are ignored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Ticket {
     /// The call.
     pub call: Id,
@@ -157,7 +157,7 @@ pub enum Action {
 }
 
 /// All that is needed to make an attempt.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Launch {
     /// What its reports must carry.
     pub ticket: Ticket,

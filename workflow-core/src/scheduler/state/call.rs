@@ -9,7 +9,7 @@ use crate::event::{Args, Digest, Name, Payload};
 use crate::scheduler::{OpenQuestion, Reply};
 
 /// A step: stored by name, and found by index once linked to a plan.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct StepRef {
     /// The step's name.
@@ -18,7 +18,7 @@ pub struct StepRef {
     pub(crate) index: u32,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Call {
     pub flow: Id,
     pub scope: Id,
@@ -36,10 +36,11 @@ pub struct Call {
     pub waiting: Option<Box<Waiting>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Phase {
     /// Waits for a worker slot to start an attempt.
+    #[default]
     Queued,
     Running,
     /// The attempt waits for a reply.

@@ -12,27 +12,27 @@ pub type Id = u64;
 #[derive(Clone, Debug)]
 pub(crate) struct IdMap<T> {
     first: Option<(Id, T)>,
-    rest: Rest<T>,
+    rest: Option<Box<Rest<T>>>,
 }
 
 type Rest<T> = HashMap<Id, T, BuildHasherDefault<IdHasher>>;
 
 impl<T> Default for IdMap<T> {
     fn default() -> Self {
-        Self { first: None, rest: HashMap::default() }
+        Self { first: None, rest: None }
     }
 }
 
 impl<T> IdMap<T> {
     pub(crate) fn with(id: Id, value: T) -> Self {
-        Self { first: Some((id, value)), rest: HashMap::default() }
+        Self { first: Some((id, value)), rest: None }
     }
 
     #[inline]
     pub(crate) fn get(&self, id: Id) -> Option<&T> {
         match &self.first {
             Some((first, value)) if *first == id => Some(value),
-            _ => Self::find(&self.rest, id),
+            _ => Self::find(self.rest.as_ref()?, id),
         }
     }
 
@@ -40,7 +40,7 @@ impl<T> IdMap<T> {
     pub(crate) fn get_mut(&mut self, id: Id) -> Option<&mut T> {
         match &mut self.first {
             Some((first, value)) if *first == id => Some(value),
-            _ => Self::find_mut(&mut self.rest, id),
+            _ => Self::find_mut(self.rest.as_mut()?, id),
         }
     }
 
@@ -58,47 +58,60 @@ impl<T> IdMap<T> {
     /// Adds an entry under an id that is not in the map.
     #[inline]
     pub(crate) fn insert(&mut self, id: Id, value: T) {
-        if self.first.is_none() {
-            self.first = Some((id, value));
-        } else {
-            self.rest.insert(id, value);
+        // The newest entry is the likeliest to be wanted next.
+        if let Some((id, value)) = self.first.replace((id, value)) {
+            self.demote(id, value);
         }
+    }
+
+    #[inline(never)]
+    fn demote(&mut self, id: Id, value: T) {
+        self.rest.get_or_insert_default().insert(id, value);
     }
 
     #[inline]
     pub(crate) fn remove(&mut self, id: Id) -> Option<T> {
         match &self.first {
             Some((first, _)) if *first == id => self.first.take().map(|(_, value)| value),
-            _ => self.rest.remove(&id),
+            _ => Self::take(self.rest.as_mut()?, id),
         }
     }
 
+    #[inline(never)]
+    fn take(rest: &mut Rest<T>, id: Id) -> Option<T> {
+        rest.remove(&id)
+    }
+
     pub(crate) fn len(&self) -> usize {
-        usize::from(self.first.is_some()) + self.rest.len()
+        usize::from(self.first.is_some()) + self.rest.as_ref().map_or(0, |rest| rest.len())
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.first.is_none() && self.rest.is_empty()
+        self.first.is_none() && self.rest.as_ref().is_none_or(|rest| rest.is_empty())
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (Id, &T)> {
+        let rest = self.rest.iter().flat_map(|rest| rest.iter());
+        self.first.iter().map(|(id, value)| (id, value)).chain(rest).map(|(id, value)| (*id, value))
     }
 
     pub(crate) fn sorted(&self) -> Vec<(Id, &T)> {
-        let first = self.first.iter().map(|(id, value)| (*id, value));
-        let mut entries: Vec<_> = first.chain(self.rest.iter().map(|(id, value)| (*id, value))).collect();
+        let mut entries: Vec<_> = self.entries().collect();
         entries.sort_unstable_by_key(|(id, _)| *id);
         entries
     }
 
     pub(crate) fn ids(&self) -> smallvec::SmallVec<[Id; 2]> {
-        let mut ids: smallvec::SmallVec<_> =
-            self.first.iter().map(|(id, _)| *id).chain(self.rest.keys().copied()).collect();
+        let mut ids: smallvec::SmallVec<_> = self.entries().map(|(id, _)| id).collect();
         ids.sort_unstable();
         ids
     }
 
     /// Gives back the memory of a burst that is over.
     pub(crate) fn trim(&mut self) {
-        if self.rest.capacity() > 4 * self.rest.len() {
-            self.rest.shrink_to_fit();
+        self.rest.take_if(|rest| rest.is_empty());
+        if let Some(rest) = self.rest.as_mut().filter(|rest| rest.capacity() > 4 * rest.len()) {
+            rest.shrink_to_fit();
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The bytes of journal, stream and checkpoint records: `<version> <checksum> <JSON>`.
 
 use std::borrow::Cow;
+use std::fmt::Write;
 use std::hash::Hasher;
 
 use serde::de::DeserializeOwned;
@@ -17,6 +18,9 @@ use crate::store::Record;
 const FORMAT: u32 = 1;
 
 pub type Encoded = Vec<u8>;
+
+/// Room for a usual entry or two, so that a buffer seldom has to grow.
+pub const BUFFER: usize = 512;
 
 /// One step of a run's history.
 #[derive(Serialize, Deserialize)]
@@ -90,7 +94,9 @@ pub struct Checkpoint<'a> {
 }
 
 pub fn encode(value: &impl Serialize) -> Result<Encoded, PayloadError> {
-    serde_json::to_vec(value).map_err(PayloadError::new)
+    let mut json = Vec::with_capacity(BUFFER);
+    serde_json::to_writer(&mut json, value).map_err(PayloadError::new)?;
+    Ok(json)
 }
 
 fn committed_state(input: &mut Input) -> Option<(u64, &mut Option<Payload>)> {
@@ -146,16 +152,19 @@ impl Entry<'_> {
     }
 }
 
-fn checksum(seq: u64, json: &[u8]) -> String {
+fn checksum(seq: u64, pieces: &[&[u8]]) -> u64 {
     let mut hasher = SipHasher13::new_with_keys(seq, 0);
-    hasher.write(json);
-    format!("{:016x}", hasher.finish())
+    pieces.iter().for_each(|piece| hasher.write(piece));
+    hasher.finish()
 }
 
 /// Frames JSON that comes in pieces.
 pub fn seal(seq: u64, pieces: &[&[u8]]) -> Record {
-    let json = pieces.concat();
-    Record::new(seq, [format!("{FORMAT} {} ", checksum(seq, &json)).as_bytes(), &json].concat())
+    let mut frame = String::with_capacity(32 + pieces.iter().map(|piece| piece.len()).sum::<usize>());
+    let _ = write!(frame, "{FORMAT} {:016x} ", checksum(seq, pieces));
+    let mut bytes = frame.into_bytes();
+    pieces.iter().for_each(|piece| bytes.extend_from_slice(piece));
+    Record::new(seq, bytes)
 }
 
 pub fn open<T: DeserializeOwned>(record: &Record) -> Result<T, String> {
@@ -165,7 +174,9 @@ pub fn open<T: DeserializeOwned>(record: &Record) -> Result<T, String> {
         (Some(newer), ..) if newer > FORMAT => {
             Err(format!("it has format version {newer}, which is newer than {FORMAT}; upgrade to read it"))
         }
-        (Some(FORMAT), Some(sum), Some(json)) if sum == checksum(record.seq, json).as_bytes() => {
+        (Some(FORMAT), Some(sum), Some(json))
+            if sum == format!("{:016x}", checksum(record.seq, &[json])).as_bytes() =>
+        {
             serde_json::from_slice(json).map_err(|error| format!("record {} is damaged: {error}", record.seq))
         }
         _ => Err(format!("record {} is damaged: its checksum does not match", record.seq)),

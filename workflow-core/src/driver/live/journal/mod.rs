@@ -9,8 +9,9 @@ mod writer;
 use std::sync::Arc;
 
 pub use closing::wait_for_closing;
-use format::{Encoded, Entry, Starts};
+use format::{BUFFER, Encoded, Entry, Starts};
 use load::Loaded;
+pub use writer::within_writer;
 
 use super::shared::{Core, Turn};
 use crate::event::PayloadError;
@@ -61,7 +62,9 @@ impl Pending {
 }
 
 fn append(list: &mut Vec<u8>, json: &[u8]) {
-    if !list.is_empty() {
+    if list.is_empty() {
+        list.reserve(json.len().max(BUFFER));
+    } else {
         list.push(b',');
     }
     list.extend_from_slice(json);

@@ -1,13 +1,14 @@
 //! Writes what a run has recorded, one commit at a time, and then lets through what waited for it.
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::task::Poll;
 
 use super::format::{self, Checkpoint, Header};
 use super::{Durable, Pending};
-use crate::driver::live::{Core, Shared, Turn};
+use crate::driver::live::{Core, Jobs, Shared, Turn};
 use crate::event::panic_text;
 use crate::scheduler::{Action, Outcome, RunError, Scheduler, Time};
 use crate::store::{Commit, Lease, RunStore, StoreError, StoreErrorKind};
@@ -15,6 +16,16 @@ use crate::store::{Commit, Lease, RunStore, StoreError, StoreErrorKind};
 /// A checkpoint is written when the journal has grown by this much, and by as much as the last checkpoint
 /// took. So they at most double what is written.
 const CHECKPOINT_EVERY: usize = 64 * 1024;
+
+thread_local! {
+    static WRITING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether the caller runs within a run's writer. That is a spawned task, never on a `LocalSet`, with nothing to do
+/// but wait for the store.
+pub fn within_writer() -> bool {
+    WRITING.get()
+}
 
 enum Task {
     Commit(Arc<dyn RunStore>, Option<Arc<Lease>>, Box<Commit>, Pending),
@@ -26,7 +37,7 @@ impl Turn<'_> {
     /// Sees to it that the writer runs.
     pub fn write(&mut self) {
         if self.core.durable.as_mut().is_some_and(|durable| !std::mem::replace(&mut durable.writer, true)) {
-            self.shared.runtime.spawn(self.shared.clone().write());
+            self.jobs.write = true;
         }
     }
 
@@ -115,7 +126,10 @@ impl Durable {
 async fn contained<T>(write: impl Future<Output = Result<T, StoreError>>) -> Result<T, StoreError> {
     let mut write = std::pin::pin!(write);
     std::future::poll_fn(|cx| {
-        catch_unwind(AssertUnwindSafe(|| write.as_mut().poll(cx))).unwrap_or_else(|panic| {
+        let outer = WRITING.replace(true);
+        let poll = catch_unwind(AssertUnwindSafe(|| write.as_mut().poll(cx)));
+        WRITING.set(outer);
+        poll.unwrap_or_else(|panic| {
             let message = format!("the store panicked: {}", panic_text(&*panic));
             Poll::Ready(Err(StoreError::new(StoreErrorKind::Io, message)))
         })
@@ -124,7 +138,8 @@ async fn contained<T>(write: impl Future<Output = Result<T, StoreError>>) -> Res
 }
 
 impl Shared {
-    async fn write(self: Arc<Self>) {
+    /// Writes until nothing is left to. A lone call that the last commit let through stays in `jobs`.
+    pub async fn write(self: &Arc<Self>, jobs: &mut Jobs) {
         let mut task = self.turn(|turn| turn.next_task());
         loop {
             match task {
@@ -139,7 +154,14 @@ impl Shared {
                     let result = result.await;
                     // With a store that is always ready, this task would otherwise never make way.
                     tokio::task::coop::consume_budget().await;
-                    task = self.turn(|turn| (turn.committed(result, waiting), turn.next_task()).1);
+                    let lone;
+                    (task, lone) = self.turn_with(jobs, |turn| {
+                        turn.committed(result, waiting);
+                        (turn.next_task(), turn.lone_job())
+                    });
+                    if !(lone && matches!(task, Task::Rest)) {
+                        self.spawn(jobs);
+                    }
                 }
                 Task::Release(store, lease) => {
                     if let Some(lease) = lease
