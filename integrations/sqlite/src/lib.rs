@@ -25,13 +25,14 @@ use workflow_core::store::{
 };
 
 use crate::rows::Failure;
-use crate::writer::{Job, Reply};
+use crate::writer::{Job, Queue, Reply};
 use crate::writes::Write;
 
 /// A [`RunStore`] in a SQLite file.
 ///
 /// A commit is synced to disk before it returns, and commits that arrive together share one sync. The
-/// work is done on two threads of the store's own, one for writes and one for reads.
+/// work is done on two threads of the store's own, one for writes and one for reads. A run that is alone in
+/// writing, less than a millisecond apart, commits in its own task instead, within tokio's `block_in_place`.
 ///
 /// Several processes on one machine may open the same file. Each opened store holds an operating system
 /// lock on a small file beside it, which tells the others that its runs are owned; when the process dies,
@@ -45,7 +46,7 @@ pub struct SqliteStore(Arc<Shared>);
 struct Shared {
     path: PathBuf,
     // Fields drop in order: the queues close, which ends the threads, which are then joined.
-    writes: mpsc::Sender<Job>,
+    writes: Queue,
     reads: mpsc::Sender<Read>,
     _threads: Threads,
 }
@@ -78,7 +79,6 @@ impl SqliteStore {
 
     fn start(path: &Path) -> Result<Self, Failure> {
         let schema::Opened { path, writer, reader, owner } = schema::open(path)?;
-        let (writes, jobs) = mpsc::channel();
         let (reads, requests) = mpsc::channel::<Read>();
         let named = |name: &str| thread::Builder::new().name(name.to_owned());
         // The last connection to close folds the log into the file. Two that close at once both leave it.
@@ -89,17 +89,15 @@ impl SqliteStore {
             let _alone = reader_closing.lock();
             drop(reader);
         })?;
-        let file = path.clone();
-        let writing =
-            named("sqlite-writer").spawn(move || writer::run(writer, owner, &file, &jobs, &closing))?;
+        let (writes, serve) = Queue::new(writer, owner, path.clone(), closing);
+        let writing = named("sqlite-writer").spawn(serve)?;
         Ok(Self(Arc::new(Shared { path, writes, reads, _threads: Threads(vec![reading, writing]) })))
     }
 
     /// Queues `write` at once, whether or not the result is awaited.
     fn write(&self, id: &str, write: Write) -> Pending<'_> {
         let (reply, result) = oneshot::channel();
-        // If the thread is gone, so is `reply`, and the wait reports it.
-        let _ = self.0.writes.send(Job { id: id.to_owned(), write, reply: Some(reply) });
+        self.0.writes.push(Job { id: id.to_owned(), write, reply: Some(reply) });
         Pending { store: self, result }
     }
 

@@ -106,6 +106,56 @@ impl Write {
     }
 }
 
+/// Where a run stands after our last write to it. While we hold its lease, nobody else moves that.
+pub struct Tip {
+    row: Row,
+    position: Position,
+}
+
+impl Tip {
+    pub fn find(db: &Connection, id: &str) -> Result<Option<Self>, Failure> {
+        Row::find(db, id)?.map(|row| Ok(Self { position: Position::of(db, row.number)?, row })).transpose()
+    }
+
+    /// Makes a commit with one statement, which is its own transaction. Returns `false`, having written nothing,
+    /// if it needs more than a new row, or the lease is lost.
+    pub fn extend(
+        &mut self,
+        db: &Connection,
+        me: &Owner,
+        id: &str,
+        token: u64,
+        commit: &Commit,
+    ) -> Result<bool, Failure> {
+        if commit.checkpoint.is_some()
+            || commit.status.as_str() != self.row.status
+            || self.row.token as u64 != token
+        {
+            return Ok(false);
+        }
+        let next = self.position.after(id, commit)?;
+        let (key, at, [journal, stream]) =
+            (keys(self.row.number).0 + next.commits, micros(commit.at), logs(commit));
+        let mut insert = db.prepare_cached(
+            "INSERT INTO commits SELECT ?, ?, ?, ?, ?, ? FROM runs WHERE number = ? AND owner = ? AND token = ?",
+        )?;
+        let values = params![
+            key,
+            at,
+            next.journal,
+            next.stream,
+            journal,
+            stream,
+            self.row.number,
+            me.id,
+            self.row.token
+        ];
+        let inserted = insert.execute(values)? == 1;
+        self.position = next;
+        Ok(inserted)
+    }
+}
+
 /// How far a run's commits and logs have come.
 #[derive(Default)]
 struct Position {
@@ -150,14 +200,19 @@ fn refusal(id: &str, reason: &str) -> Failure {
     Failure::Refused(StoreError::new(Io, format!("run `{id}` could not be stored: {reason}")))
 }
 
+fn logs(commit: &Commit) -> [Option<&[u8]>; 2] {
+    [&commit.journal, &commit.stream].map(|record| record.as_ref().map(|record| &*record.bytes))
+}
+
 fn append(db: &Connection, run: i64, position: &Position, commit: &Commit) -> Result<(), Failure> {
+    let [journal, stream] = logs(commit);
     db.prepare_cached("INSERT INTO commits VALUES (?, ?, ?, ?, ?, ?)")?.execute(params![
         keys(run).0 + position.commits,
         micros(commit.at),
         position.journal,
         position.stream,
-        commit.journal.as_ref().map(|record| &record.bytes),
-        commit.stream.as_ref().map(|record| &record.bytes),
+        journal,
+        stream,
     ])?;
     if let Some(checkpoint) = &commit.checkpoint {
         db.prepare_cached("REPLACE INTO checkpoints VALUES (?, ?, ?)")?.execute(params![

@@ -2,6 +2,7 @@
 
 #[path = "../../../../tests/tests/durable/crash.rs"]
 mod crash;
+mod quick;
 mod runs;
 #[path = "../../../../tests/tests/durable/scenario.rs"]
 mod scenario;
