@@ -1,5 +1,6 @@
 //! The arguments of one call.
 
+use std::fmt;
 use std::ops::{Deref, DerefMut};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -9,7 +10,7 @@ use super::Arg;
 /// The values for all of a step's input parameters, in their order. Stored as a list.
 ///
 /// Every call moves, clones and drops these, which costs a `SmallVec` about 100 instructions more.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub enum Args {
     /// They have been taken out.
     #[default]
@@ -46,6 +47,12 @@ impl DerefMut for Args {
 impl FromIterator<Arg> for Args {
     fn from_iter<I: IntoIterator<Item = Arg>>(args: I) -> Self {
         Self::Several(args.into_iter().collect())
+    }
+}
+
+impl fmt::Debug for Args {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
     }
 }
 

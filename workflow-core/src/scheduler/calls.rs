@@ -325,7 +325,6 @@ impl Scheduler {
     }
 
     #[inline(never)]
-    #[expect(clippy::boxed_local, reason = "unboxing would copy it")]
     fn commit_any(&mut self, id: Id, mut call: Box<Call>, output: Output, trail: Trail) {
         let waiting = call.waiting.take().map(|waiting| *waiting).unwrap_or_default();
         waiting.records.values().for_each(|record| self.release(call.flow, record));

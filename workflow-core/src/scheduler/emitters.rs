@@ -22,7 +22,7 @@ impl Scheduler {
         });
         if let Some(call) = self.calls.get_mut(id) {
             let emission = Emission { batch, prefix, count: 0, digests: Vec::new(), wants_room: false };
-            call.waiting.get_or_insert_default().emission = Some(emission);
+            call.waiting.get_or_insert_default().emission = Some(Box::new(emission));
         }
     }
 

@@ -14,8 +14,8 @@ use crate::scheduler::{Ending, KeyKind, Report};
 
 pub(super) struct Watch {
     mailbox: Option<(Arc<Mailbox>, Waker)>,
-    timeout: Option<(Duration, Countdown)>,
-    unload: Option<(Duration, Countdown)>,
+    timeout: Option<Box<Countdown>>,
+    unload: Option<Box<Countdown>>,
     suspended: Option<Suspension>,
 }
 
@@ -36,11 +36,8 @@ impl Watch {
         (mailbox.is_some() || timeout.is_some()).then(|| {
             Box::new(Self {
                 mailbox: mailbox.map(|mailbox| (mailbox.clone(), Waker::from(mailbox.clone()))),
-                timeout: timeout.map(|(began, limit)| {
-                    (limit, Countdown { left: limit, since: Some(began), sleep: None })
-                }),
-                unload: unload_after
-                    .map(|after| (after, Countdown { left: after, since: None, sleep: None })),
+                timeout: timeout.map(|(began, limit)| Countdown::new(limit, Some(began))),
+                unload: unload_after.map(|after| Countdown::new(after, None)),
                 suspended: None,
             })
         })
@@ -88,7 +85,7 @@ impl Watch {
             let replies = inner.replies;
             drop(inner);
             self.poll_unload(cx, false);
-            self.timeout.iter_mut().for_each(|(_, countdown)| countdown.set_running(true));
+            self.timeout.iter_mut().for_each(|countdown| countdown.set_running(true));
             if let Poll::Ready(result) = step(&mut Context::from_waker(&waker)) {
                 return Poll::Ready(Ok(result));
             }
@@ -116,8 +113,9 @@ impl Watch {
     }
 
     fn poll_timeout<T>(&mut self, cx: &mut Context<'_>, running: bool) -> Poll<Result<T, Ending>> {
-        let Some((limit, countdown)) = &mut self.timeout else { return Poll::Pending };
+        let Some(countdown) = &mut self.timeout else { return Poll::Pending };
         countdown.set_running(running);
+        let limit = countdown.whole;
         countdown.poll(cx).map(|()| {
             let error = StepError::of_kind(StepErrorKind::Timeout, format!("timed out after {limit:?}"));
             Err(Ending::Failed { error, retry_in: None })
@@ -125,10 +123,10 @@ impl Watch {
     }
 
     fn poll_unload(&mut self, cx: &mut Context<'_>, idle: bool) -> bool {
-        let Some((after, countdown)) = &mut self.unload else { return false };
+        let Some(countdown) = &mut self.unload else { return false };
         countdown.set_running(idle);
         if !idle {
-            countdown.left = *after;
+            countdown.left = countdown.whole;
         }
         countdown.poll(cx).is_ready()
     }
@@ -136,12 +134,17 @@ impl Watch {
 
 /// A timer that can be paused.
 struct Countdown {
+    whole: Duration,
     left: Duration,
     since: Option<Instant>,
     sleep: Option<Pin<Box<Sleep>>>,
 }
 
 impl Countdown {
+    fn new(whole: Duration, since: Option<Instant>) -> Box<Self> {
+        Box::new(Self { whole, left: whole, since, sleep: None })
+    }
+
     fn set_running(&mut self, running: bool) {
         match self.since {
             None if running => self.since = Some(Instant::now()),

@@ -110,7 +110,7 @@ pub struct Waiting {
     /// results, since it may be about to request something else under the same key.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unclaimed: Vec<Key>,
-    pub emission: Option<Emission>,
+    pub emission: Option<Box<Emission>>,
     /// The replies sent to this launch. One that saw fewer has a reply on its way.
     pub replies: u32,
 }
@@ -211,11 +211,11 @@ impl Call {
     }
 
     pub fn emission(&self) -> Option<&Emission> {
-        self.waiting.as_ref()?.emission.as_ref()
+        self.waiting.as_ref()?.emission.as_deref()
     }
 
     pub fn emission_mut(&mut self) -> Option<&mut Emission> {
-        self.waiting.as_mut()?.emission.as_mut()
+        self.waiting.as_mut()?.emission.as_deref_mut()
     }
 
     pub fn records(&self) -> impl Iterator<Item = (&Key, &Record)> {
