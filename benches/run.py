@@ -34,7 +34,7 @@ def arguments() -> argparse.Namespace:
     add("--ours", action="store_true", help="leave out all peers")
     add("--targets", action="store_true", help="only the rows that have a target")
     add("--quick", action="store_true", help="small sizes, once, only to see that everything works")
-    add("--rounds", type=positive, default=7, metavar="N", help="samples of each figure (default: 7)")
+    add("--rounds", type=positive, default=15, metavar="N", help="samples of each figure (default: 15)")
     add("--main-thread", action="store_true", help="drive Rust workloads from `block_on`, not from a task")
     add("--write", action="store_true", help="put the table in docs/performance.md")
     cases = list(dict.fromkeys(trial.case for trial in OUR_TRIALS))

@@ -174,11 +174,8 @@ impl Shared {
                     Box::pin(traced(self.attempt(&mut launch, mailbox, child.as_deref()), span)).await
                 }
             };
-            // Here no attempt is under way, so a chain of quick steps can make way for other tasks.
             calls = calls.wrapping_add(1);
-            if calls.is_multiple_of(CALLS_PER_BUDGET) {
-                tokio::task::coop::consume_budget().await;
-            }
+            let ending = if calls.is_multiple_of(CALLS_PER_BUDGET) { make_way(ending).await } else { ending };
             guard.ticket = None;
             // A task spawned last cannot be taken by another thread until this one waits. So of several
             // calls none is kept, or one that blocks would hold up another.
@@ -219,6 +216,13 @@ impl Shared {
         }
         alive.stopped
     }
+}
+
+/// Lets other tasks run, between two attempts of a chain. Holding the ending here keeps it out of the state of a
+/// lane whose step waits.
+async fn make_way(ending: Ending) -> Ending {
+    tokio::task::coop::consume_budget().await;
+    ending
 }
 
 async fn traced(attempt: impl Future<Output = Ending>, span: Box<Span>) -> Ending {
