@@ -33,6 +33,7 @@ use crate::writes::Write;
 /// A commit is synced to disk before it returns, and commits that arrive together share one sync. The
 /// work is done on two threads of the store's own, one for writes and one for reads. A run that is alone in
 /// writing, less than a millisecond apart, commits in its own task instead, within tokio's `block_in_place`.
+/// A timeout that a wrapping store puts around such a commit cannot cut it short.
 ///
 /// Several processes on one machine may open the same file. Each opened store holds an operating system
 /// lock on a small file beside it, which tells the others that its runs are owned; when the process dies,
@@ -94,7 +95,7 @@ impl SqliteStore {
         Ok(Self(Arc::new(Shared { path, writes, reads, _threads: Threads(vec![reading, writing]) })))
     }
 
-    /// Queues `write` at once, whether or not the result is awaited.
+    /// Queues or makes `write` at once, whether or not the result is awaited.
     fn write(&self, id: &str, write: Write) -> Pending<'_> {
         let (reply, result) = oneshot::channel();
         self.0.writes.push(Job { id: id.to_owned(), write, reply: Some(reply) });

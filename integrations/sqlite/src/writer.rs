@@ -1,7 +1,7 @@
 //! The queue of writes, and its thread: whatever queued up during one transaction goes into the next.
 //!
 //! Waking that thread, and then the caller, takes over half as long as a commit on a fast disk. So a run that is
-//! alone in writing, and does so in quick succession, commits on its own thread.
+//! alone in writing, and does so in quick succession, commits on the caller's thread.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};

@@ -133,3 +133,29 @@ async fn a_store_that_panics_fails_the_write_and_leaves_the_run_resumable() {
     rig.state().panics = false;
     assert_eq!((runner.attach("job").await.unwrap().await.unwrap(), job.calls()), (5, (2, 1)));
 }
+
+#[test]
+fn a_run_that_comes_to_rest_on_a_runtime_without_timers_stops_and_frees_its_lease() {
+    let (store, runtime) =
+        (MemoryStore::new(), tokio::runtime::Builder::new_current_thread().build().unwrap());
+    struct Asker;
+    #[workflow]
+    impl Asker {
+        #[step]
+        async fn ask(&self, _: StartEvent<()>) -> InputRequired<Finish> {
+            InputRequired::new(Finish)
+        }
+        #[step]
+        async fn hear(&self, response: HumanResponse<Finish>) -> StopEvent<bool> {
+            StopEvent(response.answer)
+        }
+    }
+    runtime.block_on(async {
+        let run = Runner::new(Asker).store(store.clone()).start(());
+        for _ in 0..100 {
+            tokio::task::yield_now().await;
+        }
+        assert!(run.outcome().unwrap().error().unwrap().to_string().contains("enable_time"));
+        store.claim(run.id()).await.unwrap();
+    });
+}

@@ -38,7 +38,7 @@ pub(crate) enum Hint {
 #[derive(Debug)]
 struct Hinted(Mark);
 
-/// Carries a hint, and otherwise passes for the error inside.
+/// Stands between an error and its sources, with the hint.
 #[derive(Debug)]
 struct Mark {
     hint: Hint,
@@ -47,7 +47,7 @@ struct Mark {
 
 impl fmt::Display for Hinted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        self.0.error.fmt(f)
     }
 }
 
@@ -59,7 +59,10 @@ impl Error for Hinted {
 
 impl fmt::Display for Mark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.error.fmt(f)
+        match self.hint {
+            Hint::Fatal => f.write_str("not to be retried"),
+            Hint::After(delay) => write!(f, "to be retried after {delay:?}"),
+        }
     }
 }
 
@@ -118,7 +121,7 @@ fn chain<'a>(first: Option<&'a (dyn Error + 'static)>) -> impl Iterator<Item = &
     std::iter::successors(first, |error| (*error).source()).take(MAX_CAUSES)
 }
 
-/// The sources of an error, without the marks, which only repeat the link before them.
+/// The sources of an error, without the marks.
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
     chain(error.source()).filter(|link| !link.is::<Mark>())
 }
@@ -157,7 +160,11 @@ impl StepError {
             Ok(captured) => return *captured,
             Err(error) => error,
         };
-        let hint = chain(Some(&*error)).find_map(|link| link.downcast_ref::<Mark>()).map(|link| link.hint);
+        // What a child's step said of its own retries is not about its parent's.
+        let hint = chain(Some(&*error))
+            .take_while(|link| !link.is::<Self>())
+            .find_map(|link| link.downcast_ref::<Mark>())
+            .map(|link| link.hint);
         let mut error = error;
         let error = loop {
             match error.downcast::<Hinted>() {

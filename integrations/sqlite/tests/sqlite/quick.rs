@@ -1,6 +1,6 @@
 //! Runs of quick steps on a multi-thread runtime, which commit in their own task.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, mpsc};
 use std::time::SystemTime;
 
 use rusqlite::Connection;
@@ -96,4 +96,33 @@ async fn a_local_set_may_start_runs_and_commit() {
         }
     };
     LocalSet::new().run_until(local).await;
+}
+
+#[test]
+fn what_goes_wrong_as_the_runtime_ends_is_not_stored() {
+    let folder = tempdir().unwrap();
+    let store = SqliteStore::open(folder.path().join("runs.db")).unwrap();
+    let runtime =
+        || tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_time().build().unwrap();
+    let (ending, (reached, wait)) = (runtime(), mpsc::channel());
+    // Stands for a client whose task ends with the runtime.
+    let (client, gone) = mpsc::channel::<()>();
+    ending.spawn(async move {
+        let _client = client;
+        std::future::pending::<()>().await
+    });
+    let gone = Mutex::new(gone);
+    let trip = move |left| {
+        if left == 10 {
+            reached.send(()).unwrap();
+            gone.lock().unwrap().recv().expect("the client is gone");
+        }
+    };
+    let runner = Runner::new(Countdown(Box::new(trip))).store(store.clone());
+    ending.block_on(async { runner.start_with(30, RunOptions::new().id("job")).await.unwrap().detach() });
+    wait.recv().unwrap();
+    drop((ending, runner));
+
+    let runner = Runner::new(Countdown(Box::new(drop))).store(store);
+    assert_eq!(runtime().block_on(async { runner.attach("job").await.unwrap().await }), Ok(30));
 }

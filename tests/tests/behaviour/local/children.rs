@@ -187,3 +187,25 @@ async fn an_answer_for_a_resumed_child_must_fit_its_type_and_not_only_its_schema
     run.answer_json(id, 5.into()).await.unwrap();
     assert_eq!(run.await.unwrap(), 5);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_childs_fatal_error_does_not_stop_its_parents_retries() {
+    struct Doomed;
+    #[workflow]
+    impl Doomed {
+        #[step(attempts = 5)]
+        async fn fail(&self, _: StartEvent<()>) -> anyhow::Result<StopEvent<()>> {
+            Err(anyhow::Error::from_boxed(fatal("bad key")).context("the call"))
+        }
+    }
+    struct Patient(Runner<Doomed>);
+    #[workflow]
+    impl Patient {
+        #[step(attempts = 2)]
+        async fn delegate(&self, _: StartEvent<()>, ctx: Context) -> Result<StopEvent<()>> {
+            Ok(StopEvent(ctx.child(&self.0, ()).await?))
+        }
+    }
+    let error = Patient(Runner::new(Doomed)).run(()).await.unwrap_err();
+    assert_eq!(error.to_string(), "step `delegate` failed after 2 attempts: step `fail` failed: the call");
+}

@@ -229,3 +229,20 @@ async fn a_programs_seed_repeats_no_run_id_and_no_idempotency_key() {
     assert_ne!(seeded(RunOptions::new()).await.0, seeded(RunOptions::new()).await.0);
     assert_ne!(seeded(RunOptions::new().id("a")).await.1, seeded(RunOptions::new().id("a")).await.1);
 }
+
+#[tokio::test]
+async fn a_loop_of_short_runs_makes_way_for_other_tasks() {
+    struct Echo;
+    #[workflow]
+    impl Echo {
+        #[step]
+        async fn echo(&self, n: StartEvent<u32>) -> StopEvent<u32> {
+            StopEvent(*n)
+        }
+    }
+    let (runner, other) = (Runner::new(Echo), tokio::spawn(async {}));
+    for n in 0..1_000 {
+        assert_eq!(runner.run(n).await.unwrap(), n);
+    }
+    assert!(other.is_finished());
+}

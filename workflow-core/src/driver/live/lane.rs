@@ -162,7 +162,7 @@ impl Shared {
         let mut guard = Abandoned { shared: self, ticket: None };
         let mut calls = 0_u8;
         loop {
-            if std::mem::take(&mut jobs.write) {
+            while std::mem::take(&mut jobs.write) {
                 Box::pin(self.write(jobs)).await;
             }
             let Some(Job { mut launch, mailbox, child, span }) = jobs.first.take() else { return };
@@ -174,8 +174,9 @@ impl Shared {
                     Box::pin(traced(self.attempt(&mut launch, mailbox, child.as_deref()), span)).await
                 }
             };
+            let pauses = calls.is_multiple_of(CALLS_PER_BUDGET) || self.config.store.is_some();
+            let ending = if pauses { self.make_way(ending).await } else { ending };
             calls = calls.wrapping_add(1);
-            let ending = if calls.is_multiple_of(CALLS_PER_BUDGET) { make_way(ending).await } else { ending };
             guard.ticket = None;
             // A task spawned last cannot be taken by another thread until this one waits. So of several
             // calls none is kept, or one that blocks would hold up another.
@@ -206,6 +207,21 @@ impl Shared {
             .run(move |waker| self.is_stopped(ticket, Some(waker)), || self.id())
     }
 
+    /// Lets other tasks run, between two attempts of a chain. Holding the ending here keeps it out of the state of a
+    /// lane whose step waits.
+    async fn make_way(&self, ending: Ending) -> Ending {
+        // A runtime that ends makes steps go wrong, which must not be stored. It drops this task at a yield. If it
+        // does not even count this task, it has ended already, while a store held the thread.
+        if self.config.store.is_some()
+            && (matches!(ending, Ending::Failed { .. }) || self.runtime.metrics().num_alive_tasks() == 0)
+        {
+            tokio::task::yield_now().await;
+        } else {
+            tokio::task::coop::consume_budget().await;
+        }
+        ending
+    }
+
     fn is_stopped(&self, ticket: Ticket, waker: Option<&Waker>) -> bool {
         let mut core = self.lock();
         let Some(alive) = core.attempts.get_mut(ticket.call) else { return true };
@@ -216,13 +232,6 @@ impl Shared {
         }
         alive.stopped
     }
-}
-
-/// Lets other tasks run, between two attempts of a chain. Holding the ending here keeps it out of the state of a
-/// lane whose step waits.
-async fn make_way(ending: Ending) -> Ending {
-    tokio::task::coop::consume_budget().await;
-    ending
 }
 
 async fn traced(attempt: impl Future<Output = Ending>, span: Box<Span>) -> Ending {

@@ -109,7 +109,7 @@ impl Shared {
         self.lock()
     }
 
-    /// Changes the run, and spawns the calls that this starts.
+    /// Changes the run, and spawns the work that this starts.
     pub fn turn<T>(self: &Arc<Self>, change: impl FnOnce(&mut Turn<'_>) -> T) -> T {
         let mut jobs = Jobs::default();
         let result = self.turn_with(&mut jobs, change);
@@ -117,7 +117,7 @@ impl Shared {
         result
     }
 
-    /// Changes the run, and leaves the calls that this starts in `jobs`.
+    /// Changes the run, and leaves the work that this starts in `jobs`.
     #[inline]
     pub fn turn_with<T>(self: &Arc<Self>, jobs: &mut Jobs, change: impl FnOnce(&mut Turn<'_>) -> T) -> T {
         let mut core = self.core.try_lock().unwrap_or_else(|_| self.lock_patiently());

@@ -31,7 +31,7 @@ pub struct Durable {
     /// The number of the next stream item; readers see only those that are written.
     next_seq: u64,
     pending: Pending,
-    /// Whether the writer's task exists, and whether it has a commit under way.
+    /// Whether a lane writes or has been asked to, and whether it has a commit under way.
     writer: bool,
     committing: bool,
     commits: u64,

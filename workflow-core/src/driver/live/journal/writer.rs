@@ -138,7 +138,7 @@ async fn contained<T>(write: impl Future<Output = Result<T, StoreError>>) -> Res
 }
 
 impl Shared {
-    /// Writes until nothing is left to. A lone call that the last commit let through stays in `jobs`.
+    /// Writes until nothing is left to. A lone piece of work that follows stays in `jobs`.
     pub async fn write(self: &Arc<Self>, jobs: &mut Jobs) {
         let mut task = self.turn(|turn| turn.next_task());
         loop {
@@ -157,7 +157,9 @@ impl Shared {
                     let lone;
                     (task, lone) = self.turn_with(jobs, |turn| {
                         turn.committed(result, waiting);
-                        (turn.next_task(), turn.lone_job())
+                        let task = turn.next_task();
+                        // Whoever this commit woke could not be taken by another thread while the call ran here.
+                        (task, turn.lone_job() && !turn.core.watched && turn.core.attempts.len() <= 1)
                     });
                     if !(lone && matches!(task, Task::Rest)) {
                         self.spawn(jobs);
