@@ -8,6 +8,7 @@ mod formats;
 mod fuzz;
 mod history;
 mod letting_go;
+mod mutate;
 mod ownership;
 mod parked;
 mod scenario;
