@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::event::MAX_NESTING;
+
 /// One change, at a path of field names and list indexes.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Change(Vec<Value>, Edit);
@@ -108,6 +110,10 @@ fn same(old: &Value, new: &Value) -> bool {
 /// `None` if the changes were not made from this value.
 pub(super) fn apply(json: &mut Value, changes: Vec<Change>) -> Option<()> {
     for Change(path, edit) in changes {
+        // Each change could otherwise build on the last, until walking the state overflows the stack.
+        if path.len() > MAX_NESTING {
+            return None;
+        }
         let place = path.iter().try_fold(&mut *json, |place, step| match (place, step) {
             (Value::Object(fields), Value::String(name)) => Some(fields.entry(name).or_insert(Value::Null)),
             (Value::Array(items), step) => items.get_mut(usize::try_from(step.as_u64()?).ok()?),
