@@ -220,7 +220,10 @@ impl Scheduler {
                     .and_then(|flow| Some(self.calls.get(flow.parent.as_ref()?.call)?.scope)),
             };
             let level = above.and_then(|above| levels.get(above)).map_or(0, |level| level + 1);
-            require(level <= MAX_LEVELS && above < Some(id), "scope", id)?;
+            require(above < Some(id), "scope", id)?;
+            if level > MAX_LEVELS {
+                return Err(format!("its batches and children nest more than {MAX_LEVELS} levels deep"));
+            }
             levels.insert(id, level);
         }
         Ok(())
