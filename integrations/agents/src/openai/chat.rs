@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 
-use super::transport::Transport;
+use super::transport::{Expect, Transport};
 use super::wire::{self, Assembler};
 use super::{OpenAiEndpoint, required, setting};
 use crate::{BoxFuture, ChatModel, ChatRequest, ModelError, Reply};
@@ -88,7 +88,7 @@ impl ChatModel for OpenAi {
         on_token: &'a mut (dyn FnMut(&str) + Send),
     ) -> BoxFuture<'a, Result<Reply, ModelError>> {
         Box::pin(async move {
-            let exchange = self.transport.exchange();
+            let exchange = self.transport.exchange(Expect::Events);
             let explain = |error| exchange.explain(error);
             let mut chunks = loop {
                 let body = self.body(request);

@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::transport::Transport;
+use super::transport::{Expect, Transport};
 use super::{OpenAiEndpoint, broken, required, setting};
 use crate::{BoxFuture, Embedder, Embeddings, ModelError, ModelErrorKind, Usage};
 
@@ -21,6 +21,18 @@ pub struct OpenAiEmbedder {
     transport: Arc<Transport>,
     model: String,
     max_input_tokens: u32,
+}
+
+/// Read straight from the bytes, since a tree of all that a reply may hold could take gigabytes.
+#[derive(Deserialize)]
+struct Document {
+    data: Option<Vec<Item>>,
+    usage: Option<Counts>,
+}
+
+#[derive(Deserialize)]
+struct Counts {
+    prompt_tokens: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -69,16 +81,15 @@ impl OpenAiEmbedder {
         // OpenAI refuses an empty string.
         let input: Vec<&str> = texts.iter().map(|text| if text.is_empty() { " " } else { text }).collect();
         let body = json!({"model": self.model, "input": input, "encoding_format": "float"});
-        let exchange = self.transport.exchange();
-        let reply = exchange.client.embeddings().create_byot::<_, Value>(body).await;
+        let exchange = self.transport.exchange(Expect::Document);
+        let reply = exchange.client.embeddings().create_byot::<_, Document>(body).await;
         let reply = reply.map_err(|error| exchange.explain(error))?;
-        let mut items = Vec::<Item>::deserialize(&reply["data"])
-            .map_err(|error| broken(format!("the reply holds no embeddings: {error}")))?;
+        let mut items = reply.data.ok_or_else(|| broken("the reply holds no embeddings"))?;
         items.sort_by_key(|item| item.index);
         if !items.iter().map(|item| item.index).eq(0..texts.len()) {
             return Err(broken(format!("the reply has not one embedding for each of {} texts", texts.len())));
         }
-        let usage = Usage::new(reply["usage"]["prompt_tokens"].as_u64().unwrap_or(0), 0);
+        let usage = Usage::new(reply.usage.and_then(|counts| counts.prompt_tokens).unwrap_or(0), 0);
         Ok(Embeddings { vectors: items.into_iter().map(|item| item.embedding).collect(), usage })
     }
 

@@ -4,13 +4,14 @@
 //! end here, and it is handed only successful ones, with the key blanked out.
 
 use std::error::Error;
+use std::future::ready;
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use async_openai::error::OpenAIError;
 use async_openai::middleware::HttpRequestFactory;
-use futures_util::{TryStreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use reqwest::{Body, Response};
 use rustls_platform_verifier::BuilderVerifierExt;
@@ -24,6 +25,8 @@ use crate::{ModelError, ModelErrorKind};
 /// A longer `Retry-After` is left to the step's retry policy, whose waits are durable and hold no worker.
 const MAX_WAIT: Duration = Duration::from_secs(60);
 const MAX_RESPONSE_BYTES: usize = 64 << 20;
+/// An event is parsed whole, into a tree that can take a hundred times its length.
+const MAX_EVENT_BYTES: usize = 1 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// Shorter keys are placeholders such as "ollama", which may well occur in a reply.
 const MIN_SECRET_BYTES: usize = 16;
@@ -32,6 +35,13 @@ pub(super) struct Transport {
     http: reqwest::Client,
     pub target: Target,
     endpoint: OpenAiEndpoint,
+}
+
+/// What a successful response holds.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Expect {
+    Events,
+    Document,
 }
 
 /// One request and its response.
@@ -56,6 +66,9 @@ impl Exchange {
     pub fn explain(&self, error: OpenAIError) -> ModelError {
         let kept = self.failure.0.lock().unwrap_or_else(PoisonError::into_inner).take();
         kept.unwrap_or_else(|| match error {
+            OpenAIError::JSONDeserialize(error, _) if error.is_data() => {
+                broken(format!("the reply has the wrong shape: {error:.500}", error = error.to_string()))
+            }
             OpenAIError::JSONDeserialize(error, _) => broken(format!("the reply is not valid JSON: {error}")),
             other => broken(format!("the reply cannot be read: {}", describe(&other))),
         })
@@ -91,14 +104,14 @@ impl Transport {
         Ok(Arc::new(Self { http, target, endpoint: endpoint.clone() }))
     }
 
-    pub fn exchange(self: &Arc<Self>) -> Exchange {
+    pub fn exchange(self: &Arc<Self>, expect: Expect) -> Exchange {
         let failure = Failure::default();
         let shared = (self.clone(), failure.clone());
         let service = tower::service_fn(move |request| {
             let (transport, failure) = shared.clone();
             async move {
                 match transport.send(request).await {
-                    Ok(response) => Ok(transport.screen(response, failure)),
+                    Ok(response) => Ok(transport.screen(response, expect, failure)),
                     Err(error) => Err(OpenAIError::Boxed(failure.keep(error).into())),
                 }
             }
@@ -176,7 +189,7 @@ impl Transport {
     }
 
     /// Passes the body on in whole lines, so that neither the key nor a character is split.
-    fn screen(self: Arc<Self>, response: Response, failure: Failure) -> Response {
+    fn screen(self: Arc<Self>, response: Response, expect: Expect, failure: Failure) -> Response {
         let lines = stream::try_unfold((self, Some(response), Vec::new(), 0), |state| async move {
             let (transport, mut response, mut pending, mut total) = state;
             while let Some(open) = &mut response {
@@ -201,7 +214,12 @@ impl Transport {
             }
             Ok(None)
         });
-        http::Response::new(Body::wrap_stream(lines.map_err(move |error| failure.keep(error)))).into()
+        let keep = move |error| failure.keep(error);
+        let body = match expect {
+            Expect::Events => Body::wrap_stream(metered(lines).map_err(keep)),
+            Expect::Document => Body::wrap_stream(lines.map_err(keep)),
+        };
+        http::Response::new(body).into()
     }
 
     fn interrupted(&self, error: reqwest::Error) -> ModelError {
@@ -210,6 +228,24 @@ impl Transport {
         }
         broken(format!("the reply broke off: {}", describe(&error)))
     }
+}
+
+/// Limits the size of each event. Lines go on singly, since the parser copies all that it holds for each one.
+fn metered(
+    texts: impl Stream<Item = Result<String, ModelError>>,
+) -> impl Stream<Item = Result<String, ModelError>> {
+    let mut event = 0;
+    let split = move |text: String| {
+        let lines = text.split_inclusive('\n').map(|line| {
+            event = if matches!(line, "\n" | "\r\n") { 0 } else { event + line.len() };
+            if event > MAX_EVENT_BYTES {
+                return Err(broken(format!("one event of the reply is over {} MiB", MAX_EVENT_BYTES >> 20)));
+            }
+            Ok(line.to_owned())
+        });
+        ready(lines.collect::<Result<Vec<_>, _>>().map(|lines| stream::iter(lines).map(Ok)))
+    };
+    texts.and_then(split).try_flatten()
 }
 
 /// Where OpenAI and llama.cpp, Ollama, and vLLM put an error's message.

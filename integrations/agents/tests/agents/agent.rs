@@ -67,6 +67,54 @@ async fn calls_run_in_parallel_and_their_results_keep_their_order() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn eight_calls_run_at_once() {
+    for (count, seconds) in [(8, 1), (9, 2), (128, 16)] {
+        let wait = Tool::new("wait", "", async |(): ()| {
+            sleep(Duration::from_secs(1)).await;
+            Ok(())
+        });
+        let calls = (1..count).fold(Reply::call("wait", "{}"), |reply, _| reply.and_call("wait", "{}"));
+        let agent = FunctionAgent::new("a", ScriptedModel::new([calls, Reply::text("")])).tool(wait);
+        let start = Instant::now();
+        agent.run("go".into()).await.unwrap();
+        assert_eq!(start.elapsed().as_secs(), seconds, "{count} calls");
+    }
+}
+
+#[tokio::test]
+async fn ten_turns_are_the_default_limit() {
+    let model = ScriptedModel::new(vec![Reply::call("multiply", SIX_BY_SEVEN); 99]);
+    let agent = FunctionAgent::new("a", model.clone()).tool(multiply());
+    let error = step_error(agent.run("go".into()).await.unwrap_err());
+    assert!(matches!(error.downcast_ref(), Some(AgentError::TurnLimit { turns: 10, .. })), "{error}");
+    assert_eq!(model.requests().len(), 10);
+}
+
+#[tokio::test]
+async fn a_tools_name_has_at_most_64_characters() {
+    let run = |length| {
+        let tool = Tool::new("a".repeat(length), "", async |(): ()| Ok(()));
+        FunctionAgent::new("a", ScriptedModel::new([Reply::text("")])).tool(tool).run("go".into())
+    };
+    run(64).await.unwrap();
+    assert!(run(65).await.unwrap_err().to_string().contains("needs a name"));
+}
+
+#[tokio::test]
+async fn deeply_nested_arguments_go_back_to_the_model() {
+    let nested = |levels| format!(r#"{{"a": {}{}}}"#, "[".repeat(levels), "]".repeat(levels));
+    for levels in [100, 100_000] {
+        let model = ScriptedModel::new([Reply::call("multiply", nested(levels)), Reply::text("")]);
+        let agent = FunctionAgent::new("a", model).tool(multiply());
+        let runner = Runner::new(agent).store(workflow_core::store::MemoryStore::new());
+        assert!(
+            outputs(&runner.run("go".into()).await.unwrap().history)[0]
+                .starts_with("Error: invalid arguments")
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn every_kind_of_bad_call_goes_back_to_the_model() {
     async fn panics((): ()) -> Result<()> {
         panic!("boom")

@@ -5,6 +5,8 @@ mod durable;
 #[cfg(feature = "openai")]
 mod failures;
 #[cfg(feature = "openai")]
+mod limits;
+#[cfg(feature = "openai")]
 mod mock;
 #[cfg(feature = "openai")]
 mod protocol;

@@ -14,6 +14,8 @@ pub enum Play {
     Trickle(Vec<u8>),
     /// The bytes, and then silence on an open connection.
     Stall(Vec<u8>),
+    /// The first bytes, and then the second again and again until the client hangs up.
+    Endless(Vec<u8>, Vec<u8>),
 }
 
 #[derive(Clone)]
@@ -85,6 +87,12 @@ async fn perform(mut socket: TcpStream, play: Play) -> std::io::Result<()> {
         Play::Stall(bytes) => {
             socket.write_all(&bytes).await?;
             socket.read_u8().await.map(drop)
+        }
+        Play::Endless(head, piece) => {
+            socket.write_all(&head).await?;
+            loop {
+                socket.write_all(&piece).await?;
+            }
         }
     }
 }

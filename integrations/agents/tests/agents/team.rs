@@ -52,6 +52,10 @@ async fn agents_cannot_pass_the_buck_for_ever() {
     let team = Team::new([passer("a", "b"), passer("b", "a")]).unwrap().max_handoffs(2);
     let error = team.run("go".into()).await.unwrap_err().to_string();
     assert!(error.contains("a -> b -> a -> b)"), "{error}");
+
+    let by_default = Team::new([passer("a", "b"), passer("b", "a")]).unwrap();
+    let error = by_default.run("go".into()).await.unwrap_err().to_string();
+    assert_eq!(error.matches(" -> ").count(), 6, "{error}");
 }
 
 #[tokio::test]
