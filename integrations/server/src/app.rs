@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use crate::backend::{Backend, BackendError, BackendRun};
 use crate::describe::Catalog;
-use crate::wire::{ApiError, is_valid_id};
+use crate::wire::{ApiError, MaxWeight, is_valid_id};
 
 /// A workflow under the name that clients know it by.
 pub(crate) struct Served {
@@ -78,6 +78,10 @@ impl App {
             Some(result) => result.clone(),
             None => self.launch.clone().await,
         }
+    }
+
+    pub(crate) fn max_weight(&self) -> MaxWeight {
+        MaxWeight::new(self.max_body_bytes)
     }
 
     pub(crate) fn accepting(&self) -> Result<(), ApiError> {

@@ -24,6 +24,7 @@
 
 mod app;
 mod backend;
+mod connections;
 mod describe;
 mod guard;
 mod requests;

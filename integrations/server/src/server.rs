@@ -1,13 +1,12 @@
 //! The builder, and the life of a serving process.
 
 use std::fmt;
-use std::future::{Future, IntoFuture};
+use std::future::Future;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::serve::ListenerExt;
 use serde_json::Value;
 use tokio::net::{TcpListener, ToSocketAddrs};
 use workflow_core::{AnyRunner, Runner, Workflow};
@@ -16,7 +15,7 @@ use crate::app::{App, Served};
 use crate::backend::local::{Capacity, Local};
 use crate::backend::{Backend, BackendError, check_input};
 use crate::guard::Guard;
-use crate::routes;
+use crate::{connections, routes};
 
 /// How long connections get to take their last bytes once the runs have drained.
 const LINGER: Duration = Duration::from_secs(2);
@@ -27,6 +26,7 @@ pub struct Server {
     workflows: Vec<(String, Source)>,
     guard: Guard,
     max_body_bytes: usize,
+    max_connections: usize,
     max_active_runs: usize,
     keep_finished: usize,
     heartbeat: Option<Duration>,
@@ -45,6 +45,7 @@ impl Default for Server {
             workflows: Vec::new(),
             guard: Guard::default(),
             max_body_bytes: 10 << 20,
+            max_connections: 10_000,
             max_active_runs: 10_000,
             keep_finished: 1_000,
             heartbeat: Some(Duration::from_secs(25)),
@@ -135,8 +136,17 @@ impl Server {
     }
 
     /// The largest request body, beyond which the reply is 413. 10 MiB by default.
+    ///
+    /// A body of so many small values that, parsed, it would take eight times this also gets a 413.
     pub fn max_body_bytes(self, bytes: usize) -> Self {
         Self { max_body_bytes: bytes, ..self }
+    }
+
+    /// The most connections that [`serve`](Self::serve) keeps open; a further one gets a 503. 10,000 by default.
+    ///
+    /// Each stream and each waiting `run` request holds one. The process needs a file descriptor for each.
+    pub fn max_connections(self, connections: usize) -> Self {
+        Self { max_connections: connections, ..self }
     }
 
     /// The most unfinished runs that all the runners together may have, waiting ones included.
@@ -175,6 +185,7 @@ impl Server {
     ///
     /// Stored runs resume at once if this is called inside a tokio runtime, and otherwise on the first request.
     /// A router cannot see what it is bound to, so name its public hosts with [`allow_host`](Self::allow_host).
+    /// Limits on connections and headers are up to whatever serves it.
     /// To drain, call `shutdown` on clones of the runners.
     pub fn into_router(self) -> Router {
         self.build().1
@@ -218,20 +229,18 @@ impl Server {
                 ));
             }
         }
-        let grace = self.grace;
+        let (grace, max_connections) = (self.grace, self.max_connections);
         let (app, router) = self.build();
         app.launched().await.map_err(io::Error::other)?;
         tracing::info!(%address, "serving workflows");
-        // Streamed tokens are small writes, which Nagle's algorithm would hold back.
-        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let serving = axum::serve(listener, router).with_graceful_shutdown(app.closed());
+        let serving = connections::serve(listener, router, max_connections, app.closed());
         let draining = async {
             stop.await;
             app.drain(grace).await;
             tokio::time::sleep(LINGER).await;
         };
         tokio::select! {
-            served = serving.into_future() => served,
+            () = serving => Ok(()),
             () = draining => Ok(()),
         }
     }

@@ -55,7 +55,7 @@ fn first_after(cursor: &str) -> Option<u64> {
 }
 
 pub(super) async fn post(State(app): Shared, Param(id): Param, Body(body): Body) -> Reply {
-    let mut post = requests::post(&body)?;
+    let mut post = requests::post(&body, app.max_weight())?;
     let Handler { served, run } = app.handler(&id).await?;
     if run.info().await?.status.is_finished() {
         return Err(BackendError::ended().into());

@@ -75,7 +75,7 @@ pub(super) fn invalid(key: &str, value: &str) -> ApiError {
     ApiError::bad(format_args!("Invalid {key}: '{value}'"))
 }
 
-/// A body within the limits on size and time, whatever its `Content-Type`.
+/// A body within the limits on size, weight and time, whatever its `Content-Type`.
 pub(super) struct Body(pub(super) Vec<u8>);
 
 impl FromRequest<Arc<App>> for Body {
@@ -105,6 +105,7 @@ impl FromRequest<Arc<App>> for Body {
                 }
                 body.extend_from_slice(&chunk);
             }
+            app.max_weight().check(&body)?;
             Ok(Self(body))
         };
         tokio::time::timeout(BODY_TIMEOUT, read).await.unwrap_or_else(|_| {

@@ -72,7 +72,7 @@ async fn started(served: &Served, run: &dyn BackendRun) -> Reply {
 async fn start(app: &Arc<App>, name: &str, body: Vec<u8>) -> Result<(String, Handler), ApiError> {
     let served = app.workflow(name)?.clone();
     app.accepting()?;
-    let Start { fields, id } = requests::start(&body, &served.catalog)?;
+    let Start { fields, id } = requests::start(&body, &served.catalog, app.max_weight())?;
     let input = input(&served, fields)?;
     let Some(id) = id else { return launch(served, new_id(), input, None).await };
     let (reservation, app) = (app.reserve(&id)?, app.clone());

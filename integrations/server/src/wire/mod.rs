@@ -6,6 +6,7 @@ pub(crate) mod events;
 mod fields;
 mod record;
 pub(crate) mod timeline;
+mod weight;
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -17,6 +18,7 @@ use serde::Serialize;
 pub(crate) use error::ApiError;
 pub(crate) use fields::Fields;
 pub(crate) use record::Record;
+pub(crate) use weight::MaxWeight;
 
 pub(crate) const MAX_ID_BYTES: usize = 255;
 

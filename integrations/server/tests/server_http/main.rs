@@ -2,9 +2,11 @@
 
 mod answers;
 mod client;
+mod connections;
 mod describing;
 mod durable;
 mod fuzz;
+mod limits;
 mod outage;
 mod peers;
 #[cfg(unix)]
