@@ -62,6 +62,7 @@ mod tests {
         for (text, millis) in [("200ms", 200), ("1.5s", 1_500), ("1h 30m", 5_400_000), ("7d", 604_800_000)] {
             assert_eq!(parse(text), Ok(Duration::from_millis(millis)), "{text}");
         }
+        assert_eq!(parse("36500d"), Ok(Duration::from_secs(36_500 * 86_400)));
         assert_eq!(parse("2us5ns"), Ok(Duration::from_nanos(2_005)));
     }
 

@@ -92,6 +92,9 @@ fn each_has_help_and_refuses_bad_usage() {
         assert!(output.status.code() == Some(2) && stderr(&output).contains("--nope"), "{name}");
     }
     assert!(stderr(&example("rag").output().unwrap()).contains("give a question"));
+    let ask = |characters| example("rag").arg("é".repeat(characters)).output().unwrap();
+    assert!(ask(2_000).status.success());
+    assert!(stderr(&ask(2_001)).contains("longer than 2000 characters"));
 }
 
 #[test]

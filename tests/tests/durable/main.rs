@@ -8,6 +8,7 @@ mod formats;
 mod fuzz;
 mod history;
 mod letting_go;
+mod limits;
 mod mutate;
 mod ownership;
 mod parked;

@@ -1,6 +1,8 @@
 //! The checks on tables that are too large to write out.
 
-use workflow_core::__private::{Codec, Shape, StepInfo, Table, TypeInfo, ValueInfo, any_schema, check_table};
+use workflow_core::__private::{
+    Codec, Shape, StepInfo, Table, TypeInfo, ValueInfo, any_schema, check_table, generic_name,
+};
 
 fn leak<T>(value: T) -> &'static T {
     Box::leak(Box::new(value))
@@ -77,5 +79,21 @@ fn one_join_too_many_is_found_at_any_depth() {
 #[test]
 fn the_limits_are_stated() {
     assert_eq!(check_chain(300, |i| (event(i), event(i + 1_000))).len(), 128);
-    assert!(check_chain(5_461, |i| (event(i), event(i)))[0].contains("too large to check"));
+    assert_eq!(check_chain(5_460, |i| (event(i), event(i))), [""; 0]);
+    for links in [5_461, 100_000] {
+        assert!(check_chain(links, |i| (event(i), event(i)))[0].contains("too large to check"));
+    }
+    // Too many events, and too many mentions of a few.
+    let pair = |a, b| Shape::All(leak([event(a), event(b)]));
+    assert!(check_chain(4_200, |i| (event(i), event(i + 5_000)))[0].contains("too large to check"));
+    assert!(check_chain(5_400, |i| (pair(i, i), pair(i, i)))[0].contains("too large to check"));
+}
+
+#[test]
+fn a_stored_name_has_at_most_512_bytes() {
+    let Shape::Event(argument, _) = event(0) else { unreachable!() };
+    let name = |bytes: usize| _ = generic_name(&"a".repeat(bytes - "<E0>".len()), &[argument]);
+    name(512);
+    let refusal = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| name(513))).unwrap_err();
+    assert!(refusal.downcast_ref::<&str>().unwrap().contains("longer than 512 bytes"));
 }

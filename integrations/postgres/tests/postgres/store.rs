@@ -144,6 +144,20 @@ async fn a_rejected_write_spoils_no_other_in_its_group() {
     assert_eq!(store.claim("a\0b").await.unwrap_err().kind(), NotFound);
 }
 
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run .ci/suites/postgres"]
+async fn a_record_over_256_mebibytes_is_refused_and_the_run_goes_on() {
+    let database = Database::new().await;
+    let store = database.store().await;
+    let lease = store.create("run", "flow", commit(0)).await.unwrap();
+    let mut large = commit(1);
+    large.journal = Some(Record::new(1, vec![0; (256 << 20) + 1]));
+    let error = store.commit(&lease, large).await.unwrap_err();
+    assert!(error.to_string().contains("over the limit of 256 MiB"), "{error}");
+    store.commit(&lease, commit(1)).await.unwrap();
+    assert_eq!(journal(&store, "run").await, [0, 1]);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run .ci/suites/postgres"]
 async fn rides_out_a_crash_of_the_server() {

@@ -39,6 +39,24 @@ async fn passes_the_conformance_suite() {
     assert_eq!(names(folder.path()), ["runs.db"], "a closed store is one file");
 }
 
+#[tokio::test]
+async fn a_run_has_at_most_268_million_commits() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("runs.db");
+    let store = SqliteStore::open(&path).unwrap();
+    let lease = store.create("long", "flow", commit(0, "first")).await.unwrap();
+    let all_but_one = "UPDATE commits SET key = (key >> 28 << 28) + (1 << 28) - 2";
+    Connection::open(&path).unwrap().execute(all_but_one, []).unwrap();
+    store.create("next", "flow", commit(0, "other")).await.unwrap();
+
+    store.commit(&lease, commit(1, "last")).await.unwrap();
+    let error = store.commit(&lease, commit(2, "too many")).await.unwrap_err();
+    assert!(error.to_string().contains("limit of 268435455 commits"), "{error}");
+    for (id, records) in [("long", 2), ("next", 1)] {
+        assert_eq!(store.read(id, Log::Journal, 0, 9).await.unwrap().len(), records);
+    }
+}
+
 #[test]
 fn many_stores_can_create_one_file_at_once() {
     let folder = tempdir().unwrap();
