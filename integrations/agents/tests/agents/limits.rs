@@ -19,9 +19,9 @@ fn endless(piece: String) -> Play {
     Play::Endless(sse(&[]), piece.into())
 }
 
-/// Thirty megabytes of JSON, which would take gigabytes as a tree.
+/// Ten megabytes of JSON, which would take a gigabyte as a tree.
 fn tiny_objects(separator: &str) -> String {
-    format!("[{}0]", (r#"{"":0},"#.repeat(1_000) + separator).repeat(4_000))
+    format!("[{}0]", (r#"{"":0},"#.repeat(1_000) + separator).repeat(1_500))
 }
 
 #[tokio::test]

@@ -155,7 +155,7 @@ async fn a_peer_that_never_reads_loses_its_connection() {
 
 #[tokio::test]
 async fn a_reply_or_a_stream_may_be_silent_for_as_long_as_its_run() {
-    let address = serve(workflows::all(None).heartbeat(None));
+    let address = serve(workflows::all(None).heartbeat(Duration::ZERO));
     let mut waiting = Peer::sending(address, &post("/workflows/chat/run", r#"{"handler_id":"a"}"#)).await;
     let follow = "GET /events/a HTTP/1.1\r\nhost: localhost\r\n\r\n";
     let mut reader = loop {

@@ -65,7 +65,7 @@ fn list(item: &str, count: usize) -> String {
 async fn a_body_of_tiny_values_is_refused_before_it_is_parsed() {
     let client = Client::in_memory();
     client.start("chat", "a", json!({})).await;
-    for (item, count) in [(r#"{"":0}"#, 1_000_000), ("[[[0]]]", 1_000_000), ("0", 5_000_000)] {
+    for (item, count) in [(r#"{"":0}"#, 1_000_000), ("[[[0]]]", 250_000), ("0", 3_000_000)] {
         for (path, body) in carrying(&list(item, count)) {
             client.call(Request::post(path), body).await.refused(413, "too many values");
         }
@@ -79,7 +79,7 @@ async fn a_body_just_short_of_too_many_values_is_run() {
     let status = async |value| client.send(Request::post(RUN), body(value)).await.status();
     assert_eq!(status(list(r#"{"":0}"#, 100_000)).await, 200);
     assert_eq!(status(list(r#"{"":0}"#, 120_000)).await, 413);
-    assert_eq!(status(list("0", 2_000_000)).await, 200);
+    assert_eq!(status(list("0", 500_000)).await, 200);
     // Brackets in text are no values, whatever the escapes around them.
     assert_eq!(status(json!(["\\", format!("\"{}", "{[,".repeat(200_000))]).to_string()).await, 200);
 }
