@@ -40,7 +40,7 @@ async fn excerpts<W: Workflow>(runner: Runner<W>, store: MemoryStore) -> Vec<Str
     let raw = format!("{head}\nJOURNAL {} {}", journal[0].seq, str::from_utf8(&journal[0].bytes).unwrap());
     let mut seeds = vec![raw, excerpt(String::new(), &journal[..4]), excerpt(String::new(), &journal)];
     for records in journal.windows(4) {
-        let run = json!(history.at(records[0].seq).unwrap())["run"].take();
+        let run = json!(history.replay_to(records[0].seq).unwrap())["run"].take();
         let checkpoint = json!({"header": json_of(&records[0])["header"], "run": run});
         seeds.push(excerpt(format!("\ncheckpoint {} {checkpoint}", records[0].seq + 1), &records[1..]));
     }

@@ -14,7 +14,7 @@ fn seeds() -> Vec<String> {
     let history =
         block_on(async { Runner::new(Market).store(market::recorded().await).history("run").await });
     let history = history.unwrap();
-    let at = |position| serde_json::to_string(&history.at(position as u64).unwrap()).unwrap();
+    let at = |position| serde_json::to_string(&history.replay_to(position as u64).unwrap()).unwrap();
     stored.lines().map(String::from).chain((0..history.entries().len()).map(at)).collect()
 }
 
