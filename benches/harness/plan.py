@@ -92,7 +92,7 @@ def waiting() -> list[Row]:
         Row(label, run, f"{LANGGRAPH}, checkpoint", Trial("langgraph", "waiting", 500), "bytes"),
         Row(label, run, "graph-flow, session", Trial("graph-flow", "waiting", 10_000), "bytes"),
         Row(label, run, "tokio, `oneshot`", Trial("tokio", "waiting", 10_000), "bytes"),
-        Row(f"{label}, `ctx.ask`", ours("waiting-in-step", 10_000), LLAMA, llama, "bytes"),
+        Row(f"{label}, `ctx.ask`", ours("waiting-in-step", 10_000), LLAMA, llama, "bytes", at_most=0.1),
     ]
 
 

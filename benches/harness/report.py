@@ -36,7 +36,7 @@ def cells(row: Row, samples: Samples, judged: bool) -> list[str]:
         # A few waiting runs may fit in pages that were already resident.
         if baseline <= 0:
             return [*start, quantity(ours, row.metric), row.against, theirs, "", target(row), "too small"]
-        value = ours / baseline
+        value = ratio_of(samples[row.ours], samples[row.theirs], row.metric)
         ratio = f"1/{rounded(1 / value)}" if 0 < value < 0.05 else f"{rounded(value)}×"
     judgement = verdict(row, value) if judged else ""
     return [*start, quantity(ours, row.metric), row.against, theirs, ratio, target(row), judgement]
@@ -54,6 +54,14 @@ def median(samples: list[Figures], metric: Metric) -> float:
     values = [sample[metric] for sample in samples]
     # A median would hide a loss that happens only now and then.
     return max(values) if metric == "lost" else statistics.median(values)
+
+
+def ratio_of(ours: list[Figures], theirs: list[Figures], metric: Metric) -> float:
+    """Times are compared round by round, as the medians of a machine with two speeds can fall one on each."""
+    if metric not in ("seconds", "rate") or len(ours) != len(theirs):
+        return median(ours, metric) / median(theirs, metric)
+    pairs = zip(ours, theirs, strict=True)
+    return statistics.median(median([one], metric) / median([other], metric) for one, other in pairs)
 
 
 def target(row: Row) -> str:
