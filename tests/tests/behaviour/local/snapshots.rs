@@ -39,7 +39,10 @@ async fn only_the_interrupted_call_runs_again_and_its_write_is_not_doubled() {
     wait(5).await;
     let (id, saved) = (run.id().to_owned(), put_away(run).await);
     assert_eq!((saved.run_id(), saved.workflow(), saved.state::<u32>().unwrap()), (&*id, "Relay", 1));
-    assert_eq!(saved.pending().iter().map(|call| call.source().step()).collect::<Vec<_>>(), ["second"]);
+    assert_eq!(
+        saved.pending().iter().map(|call| (call.source().step(), call.has_started())).collect::<Vec<_>>(),
+        [("second", true)]
+    );
 
     let run = runner.resume(saved).unwrap();
     assert_eq!((run.id(), run.result().await.unwrap()), (&*id, 11));
