@@ -82,6 +82,7 @@ pub struct Scheduler {
 /// Emptied boxes. One call usually ends just as the next begins, so keeping them saves two allocations a step.
 #[derive(Clone, Debug, Default)]
 struct Spares {
+    /// Its `waiting` is `None`, so only the other fields need setting.
     call: Option<Box<Call>>,
     launch: Option<Box<Launch>>,
 }

@@ -19,7 +19,7 @@ pub use types::{Commit, Lease, Log, Record, RunInfo, RunQuery, RunStatus};
 /// What the methods of a [`RunStore`] return.
 pub type StoreFuture<'a, T> = Pin<Box<dyn Future<Output = Result<T, StoreError>> + Send + 'a>>;
 
-/// Keeps runs across restarts. No method may block the calling thread.
+/// Keeps runs across restarts. No method may hold up the runtime's other tasks.
 pub trait RunStore: Send + Sync + 'static {
     /// Adds a run together with its first commit, and makes the caller its owner.
     ///
