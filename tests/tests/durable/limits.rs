@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
 use workflow_core::prelude::*;
-use workflow_core::store::{MemoryStore, StoreErrorKind};
+use workflow_core::store::{MemoryStore, RunQuery, StoreErrorKind};
 
 use crate::scenario::{self, Witness};
 use crate::support::*;
@@ -159,6 +159,17 @@ struct Layer<const N: u8>(u32);
 /// Each child lies eight batches, and so nine levels, below its parent.
 struct Onion(Arc<OnceLock<Runner<Onion>>>);
 
+/// Puts an onion one level further down.
+struct Skin(Runner<Onion>);
+
+#[workflow]
+impl Skin {
+    #[step]
+    async fn wrap(&self, children: StartEvent<u32>, ctx: Context) -> Result<StopEvent<()>> {
+        Ok(StopEvent(ctx.child(&self.0, *children).await?))
+    }
+}
+
 #[workflow]
 impl Onion {
     #[step]
@@ -204,15 +215,34 @@ impl Onion {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_snapshot_nests_512_levels() {
+async fn batches_and_children_nest_512_levels() {
     let cell = Arc::new(OnceLock::new());
-    let runner = cell.get_or_init(|| Runner::new(Onion(cell.clone())));
-    let snapshot = async |children| {
-        let run = runner.start(children);
-        run.next_question().await.unwrap();
-        run.snapshot().await
-    };
-    runner.resume(snapshot(56).await.unwrap()).unwrap().cancel().await;
-    let error = snapshot(57).await.unwrap_err();
-    assert!(error.to_string().contains("more than 512 levels"), "{error}");
+    let onion = cell.get_or_init(|| Runner::new(Onion(cell.clone())));
+    let run = onion.start(56);
+    run.next_question().await.unwrap();
+    let snapshot = run.snapshot().await.unwrap();
+    run.cancel().await;
+    let run = onion.resume(snapshot).unwrap();
+    run.answer::<Finish>(run.next_question().await.unwrap().id(), true).await.unwrap();
+    run.await.unwrap();
+
+    // The 513th level is a child in one run, and a batch in the other. Either stays readable.
+    let too_deep = |error: RunError| assert!(error.to_string().contains("only 512 levels"), "{error}");
+    let onion = onion.clone().store(MemoryStore::new());
+    too_deep(soon(onion.start_with(57, named("child")).await.unwrap()).await.unwrap_err());
+    too_deep(soon(onion.retry("child").await.unwrap()).await.unwrap_err());
+    let skin = Runner::new(Skin(onion)).store(MemoryStore::new());
+    too_deep(soon(skin.start_with(56, named("batch")).await.unwrap()).await.unwrap_err());
+    too_deep(soon(skin.retry("batch").await.unwrap()).await.unwrap_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_listing_has_100_runs_unless_it_asks_for_more() {
+    let (_, runner) = Job::on(&MemoryStore::new());
+    for _ in 0..101 {
+        runner.run(0).await.unwrap();
+    }
+    let page = runner.list(RunQuery::new()).await.unwrap();
+    assert_eq!((page.len(), runner.list(RunQuery::new().after(&page[99])).await.unwrap().len()), (100, 1));
+    assert_eq!(runner.list(RunQuery::new().limit(usize::MAX)).await.unwrap().len(), 101);
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::flows::{MAX_LEVELS, too_deep};
 use super::plan::overlap;
 use super::state::{Batch, Chunk, Found, Position, Scope, Timer, Trail};
 use super::{Id, Outcome, Plan, RunError, Scheduler, Source};
@@ -9,7 +10,7 @@ use crate::event::{Arg, Args, Gather, Gathered, Message, Name, Output};
 
 impl Scheduler {
     pub(super) fn open_batch(&mut self, scope: Id, trail: Trail, in_flight: Option<u32>) -> Id {
-        let id = self.next_id();
+        let (id, level) = (self.next_id(), self.level(scope) + 1);
         let Some(holder) = self.scopes.get_mut(scope) else { return id };
         holder.work.insert(id, ());
         let (of, backlog, found, failed, withdrawn, items, joins) = Default::default();
@@ -28,6 +29,7 @@ impl Scheduler {
             withdrawn,
             items,
             backlog_len: 0,
+            level,
             joins,
             sole_taker: None,
         };
@@ -97,6 +99,7 @@ impl Scheduler {
         match batch.sole_taker {
             _ if batch.unfinished() == 0 && feeder.is_none() => return self.close_batch(id),
             _ if !batch.can_admit() => batch.queued = None,
+            _ if batch.level > MAX_LEVELS => return self.end_flow(flow, Outcome::Failed(too_deep())),
             Some(_) if batch.queued.is_some() => {}
             Some(step) => {
                 self.last_order += 1;

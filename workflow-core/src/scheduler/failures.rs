@@ -6,9 +6,6 @@ use super::state::{Found, Phase, Record, Trail};
 use super::{Id, ItemKind, Outcome, Plan, ROOT, Reply, RunError, Scheduler};
 use crate::event::{Arg, Failure, Gather, Message, Name, Payload, Shape, StepError, StepErrorKind, Wrapper};
 
-/// How many failed batches a scope remembers, so that a long-lived run does not grow.
-const MAX_LOST: usize = 1_024;
-
 pub(super) enum Catcher {
     /// The steps that take this `Failed<..>`.
     Handlers(Name),
@@ -79,10 +76,9 @@ impl Scheduler {
         let catcher = self.catcher(scope, &trail, !is_failure(&failure.event));
         if !self.fails_run(&catcher, scope)
             && let Some(batch) = self.cancel_batch(id)
-            && let Some(holder) = self.scopes.get_mut(scope).filter(|_| plan.pairs_lists)
+            && plan.pairs_lists
         {
-            holder.lost.drain(..holder.lost.len().saturating_sub(MAX_LOST - 1));
-            holder.lost.push((id, batch.of));
+            self.remember_lost(id, *batch);
         }
         self.raise(catcher, scope, failure, trail);
         true

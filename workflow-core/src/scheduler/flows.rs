@@ -7,6 +7,13 @@ use super::{
     Action, CloseReason, Id, Limits, Notice, Outcome, PlanRef, ROOT, Reply, RunError, Scheduler, Stage,
 };
 
+/// How deep batches and children may nest together; it bounds the recursion of cancelling.
+pub(super) const MAX_LEVELS: u32 = 512;
+
+pub(super) fn too_deep() -> RunError {
+    RunError::invalid(format!("batches and children may nest only {MAX_LEVELS} levels deep"))
+}
+
 /// Everything in a flow, without its children.
 #[derive(Default)]
 pub(super) struct Contents {
@@ -36,6 +43,20 @@ impl Scheduler {
             }
         }
         contents
+    }
+
+    /// How many batches and children lie around a scope.
+    pub(super) fn level(&self, mut scope: Id) -> u32 {
+        let mut children = 0;
+        loop {
+            if let Some(batch) = self.scopes.get(scope).and_then(|scope| self.batches.get(scope.batch?)) {
+                return children + batch.level;
+            }
+            match self.flows.get(scope).and_then(|flow| self.calls.get(flow.parent.as_ref()?.call)) {
+                Some(call) => (scope, children) = (call.scope, children + 1),
+                None => return children,
+            }
+        }
     }
 
     pub(super) fn activate(&mut self) {

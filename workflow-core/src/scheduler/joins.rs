@@ -3,9 +3,12 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::plan::Step;
-use super::state::{Entry, Partial, Scope, Trail};
+use super::state::{Batch, Entry, Partial, Scope, Trail, Waiter};
 use super::{Id, Plan, Scheduler};
 use crate::event::{Arg, Args};
+
+/// How many failed batches a scope gathers between two looks for those that it can forget.
+const SWEEP_EVERY: usize = 1_024;
 
 impl Scheduler {
     pub(super) fn fill_join(
@@ -54,6 +57,35 @@ impl Scheduler {
         }
     }
 
+    /// Whether a mark of this batch can still decide what goes beside a list in this scope.
+    pub(super) fn may_pair(&self, scope: Id, batch: Id) -> bool {
+        let remembers = |scope: &Scope| {
+            scope.entries().any(|entry| entry.batch == Some(batch))
+                || scope.lost.iter().any(|(id, _)| *id == batch)
+        };
+        self.batches.get(batch).is_some() || self.scopes.get(scope).is_some_and(remembers)
+    }
+
+    /// Notes a failed batch. Now and then it forgets those that nothing in the scope has a mark of.
+    pub(super) fn remember_lost(&mut self, id: Id, batch: Batch) {
+        let Some(scope) = self.scopes.get(batch.scope) else { return };
+        let trail = |work: Id| match self.questions.get(&work).map(|question| &question.waiter) {
+            Some(Waiter::Scope { trail, .. }) => Some(trail),
+            _ => {
+                self.calls.get(work).map(|call| &call.trail).or_else(|| Some(&self.batches.get(work)?.trail))
+            }
+        };
+        let marked: Option<BTreeSet<Id>> = (scope.lost.len() % SWEEP_EVERY == SWEEP_EVERY - 1).then(|| {
+            let trails = scope.work.ids().into_iter().filter_map(trail).chain([&batch.trail]);
+            trails.chain(scope.entries().map(|entry| &entry.trail)).flat_map(Trail::marks).copied().collect()
+        });
+        let Some(scope) = self.scopes.get_mut(batch.scope) else { return };
+        if let Some(marked) = marked {
+            scope.lost.retain(|(batch, _)| marked.contains(batch));
+        }
+        scope.lost.push((id, batch.of));
+    }
+
     /// Chooses one entry of each slot: the oldest, except that a list goes with its opener's descendants.
     fn pick(&self, plan: &Plan, scope: &Scope, join: &Partial) -> Option<Vec<usize>> {
         if join.slots.is_empty() || join.slots.iter().any(VecDeque::is_empty) {
@@ -66,9 +98,9 @@ impl Scheduler {
         let arrived: BTreeSet<Id> = join.slots[anchor].iter().filter_map(|entry| entry.batch).collect();
         let leads_here =
             |index: &u32| (plan.join(*index).step, plan.join(*index).slot) == (join.step.index, anchor);
-        let lost = |batch: &Id| {
-            scope.lost.iter().any(|(id, of)| id == batch && plan.joins_of(of).iter().any(leads_here))
-        };
+        let lost = scope.lost.iter().filter(|(_, of)| plan.joins_of(of).iter().any(leads_here));
+        let lost: BTreeSet<Id> = lost.map(|(id, _)| *id).collect();
+        let lost = |batch: &Id| lost.contains(batch);
         let expected = |batch: &Id| {
             arrived.contains(batch)
                 || lost(batch)

@@ -2,14 +2,13 @@
 
 use std::collections::VecDeque;
 
+use super::flows::{MAX_LEVELS, too_deep};
 use super::state::{Load, Phase, Pool, Record, Timer, Waiter};
 use super::waits::MAX_CHILD_DEPTH;
 use super::{Id, IdMap, Plan, ROOT, Scheduler, StepRef};
 
 /// Far beyond any real run, and low enough that counting on cannot overflow.
 const MAX_COUNT: u64 = 1 << 53;
-/// How deep batches may nest, children's included; it bounds the recursion of cancelling.
-const MAX_LEVELS: u32 = 512;
 
 fn require(holds: bool, what: &str, id: Id) -> Result<(), String> {
     if holds { Ok(()) } else { Err(format!("{what} {id} is inconsistent")) }
@@ -33,7 +32,7 @@ impl Scheduler {
         for id in self.flows.ids() {
             self.link_flow(id)?;
         }
-        self.check_depth()?;
+        self.link_levels()?;
         // Slots that forgotten calls still hold are not found through any scope.
         for (_, call) in self
             .calls
@@ -209,7 +208,7 @@ impl Scheduler {
         Ok(())
     }
 
-    fn check_depth(&self) -> Result<(), String> {
+    fn link_levels(&mut self) -> Result<(), String> {
         let mut levels = IdMap::<u32>::default();
         for (id, scope) in self.scopes.sorted() {
             let above = match scope.batch {
@@ -222,9 +221,13 @@ impl Scheduler {
             let level = above.and_then(|above| levels.get(above)).map_or(0, |level| level + 1);
             require(above < Some(id), "scope", id)?;
             if level > MAX_LEVELS {
-                return Err(format!("its batches and children nest more than {MAX_LEVELS} levels deep"));
+                return Err(too_deep().to_string());
             }
             levels.insert(id, level);
+        }
+        for id in self.batches.ids() {
+            let Some(batch) = self.batches.get_mut(id) else { continue };
+            batch.level = levels.get(batch.scope).map_or(1, |level| level + 1);
         }
         Ok(())
     }

@@ -64,6 +64,7 @@ impl Scheduler {
             return self.end_flow(flow, Outcome::Completed(result.clone()));
         }
         if !lists.is_empty() || emitted.is_some() {
+            trail.drop_spent_marks(|batch| self.may_pair(scope, batch));
             let batches = self.open_lists(&plan, scope, from, lists, &trail, in_flight, emitted);
             if plan.pairs_lists {
                 batches.iter().for_each(|batch| trail.mark(*batch));

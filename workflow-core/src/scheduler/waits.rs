@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::flows::{MAX_LEVELS, too_deep};
 use super::state::{After, Flow, Load, Phase, Record, Scope, Timer, Waiter};
 use super::{
     ChildRef, Id, Key, KeyKind, Limits, Notice, Outcome, Parent, PlanRef, Reply, Request, RunError, Scheduler,
@@ -58,6 +59,7 @@ impl Scheduler {
     }
 
     fn begin_request(&mut self, call: Id, flow: Id, key: &Key, request: Request) -> Record {
+        let refuse = |error| Record::Done { reply: Reply::Failed(Box::new(error)), digest: None };
         match (request, self.source_of(call)) {
             (Request::Once(value), _) => Record::Done { reply: Reply::Value(value), digest: None },
             (Request::Sleep(span), _) => {
@@ -69,6 +71,11 @@ impl Scheduler {
                 question: self.ask(asked, source, Waiter::Call { call, key: key.clone() }),
                 digest,
             },
+            (Request::Child { .. }, _)
+                if self.calls.get(call).is_some_and(|call| self.level(call.scope) >= MAX_LEVELS) =>
+            {
+                refuse(too_deep())
+            }
             (Request::Child { plan, limits, input, digest }, Some(source))
                 if source.child().len() < MAX_CHILD_DEPTH =>
             {
@@ -77,11 +84,7 @@ impl Scheduler {
                 let path = source.child().iter().cloned().chain([link]).collect();
                 self.begin_child(Parent { flow, call, key: key.clone(), path }, plan, limits, input, digest)
             }
-            _ => {
-                let error =
-                    RunError::invalid(format!("child workflows may nest only {MAX_CHILD_DEPTH} deep"));
-                Record::Done { reply: Reply::Failed(Box::new(error)), digest: None }
-            }
+            _ => refuse(RunError::invalid(format!("child workflows may nest only {MAX_CHILD_DEPTH} deep"))),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The stated defaults and limits.
 
-use workflow_core::SendError;
+use workflow_core::{ItemKind, SendError};
 
 use super::*;
 use crate::portable::support::*;
@@ -196,4 +196,131 @@ async fn a_batch_that_waits_on_its_own_worker_fails() {
         run.answer::<Rate>(open.id(), 0).await.unwrap();
     }
     assert_mentions(run.await.unwrap_err(), &["stalled", "`feed`", "`workers`"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_item_carries_the_first_100_of_a_list() {
+    struct Lister;
+    #[workflow]
+    impl Lister {
+        #[step]
+        async fn open(&self, count: StartEvent<u32>) -> Vec<Item> {
+            (0..*count).map(Item).collect()
+        }
+        #[step]
+        async fn join(&self, _: Vec<Item>) -> StopEvent<()> {
+            StopEvent(())
+        }
+    }
+    for count in [100, 101, 100_000] {
+        let run = Runner::new(Lister).start_with(count, RunOptions::new().payloads(true)).await.unwrap();
+        let items = stream(&run).await;
+        let ItemKind::StepFinished { outputs, .. } = items[1].kind() else { panic!("{:?}", items[1]) };
+        let shown: Vec<u32> =
+            serde_json::from_value(outputs[0].payload().unwrap().to_json().unwrap()).unwrap();
+        assert_eq!((outputs[0].count(), shown), (count as usize, (0..100).collect()));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_returned_tuple_has_twelve_members_and_a_named_one_four() {
+    #[event]
+    struct Boxed<T>(T);
+    type B = Boxed<(u8, u8, u8, u8)>;
+    struct Dozen;
+    #[workflow]
+    impl Dozen {
+        #[step]
+        async fn open(&self, _: StartEvent<()>) -> (B, B, B, B, B, B, B, B, B, B, B, B) {
+            std::array::repeat::<_, 12>(Boxed((1, 2, 3, 4))).into()
+        }
+        #[step]
+        async fn count(&self, _: B, seen: &mut u32) -> Option<StopEvent<u32>> {
+            *seen += 1;
+            (*seen == 12).then_some(StopEvent(*seen))
+        }
+    }
+    assert_eq!(Dozen.run(()).await.unwrap(), 12);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_was_to_go_beside_a_failed_batch_never_goes_beside_another() {
+    #[event]
+    struct Label(u32);
+    #[event]
+    struct Late(u32);
+    struct Races;
+    #[workflow]
+    impl Races {
+        #[step]
+        async fn begin(&self, _: StartEvent<()>) {}
+        #[step]
+        async fn open(&self, External(Rate(n)): External<Rate>) -> (Late, Vec<Item>) {
+            (Late(n), vec![Item(n)])
+        }
+        #[step(workers = 64)]
+        async fn label(&self, late: Late) -> Label {
+            // The first outlasts thousands of failures, and the last comes after its list.
+            wait(if late.0 == 1 { 5_000 } else { 10 }).await;
+            Label(late.0)
+        }
+        #[step]
+        async fn work(&self, item: Item) -> Result<Done> {
+            if item.0 == 0 { Ok(Done(0)) } else { Err("lost".into()) }
+        }
+        #[step]
+        async fn join(&self, _: First<Done, 1>, label: Label) -> StopEvent<u32> {
+            StopEvent(label.0)
+        }
+        #[step]
+        async fn shrug(&self, _: Failed<AnyEvent>) {}
+    }
+    let run = Runner::new(Races).start(());
+    for n in 1..3_000 {
+        run.send(Rate(n)).await.unwrap();
+        wait(1).await;
+    }
+    wait(5_000).await;
+    run.send(Rate(0)).await.unwrap();
+    assert_eq!(run.await.unwrap(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_goes_beside_a_list_may_open_any_number_of_batches_on_its_way() {
+    #[event]
+    struct Lap {
+        of: u32,
+        left: u32,
+    }
+    #[event]
+    struct Chore(Lap);
+    #[event]
+    struct Label(u32);
+    struct Detours;
+    #[workflow]
+    impl Detours {
+        #[step]
+        async fn begin(&self, _: StartEvent<()>) -> (Rate, Rate) {
+            (Rate(200), Rate(100))
+        }
+        #[step]
+        async fn open(&self, Rate(n): Rate) -> (Lap, Vec<Item>) {
+            (Lap { of: n, left: n }, vec![Item(n)])
+        }
+        #[step]
+        async fn lap(&self, lap: Lap) -> OneOf<Vec<Chore>, Label> {
+            wait(1).await;
+            if lap.left == 0 { OneOf::new(Label(lap.of)) } else { OneOf::new(vec![Chore(lap)]) }
+        }
+        #[step]
+        async fn again(&self, chores: First<Chore, 1>) -> Lap {
+            let Chore(Lap { of, left }) = chores.into_vec().remove(0);
+            Lap { of, left: left - 1 }
+        }
+        #[step]
+        async fn join(&self, items: Vec<Item>, label: Label) -> StopEvent<(u32, u32)> {
+            StopEvent((items[0].0, label.0))
+        }
+    }
+    assert_eq!(Detours.run(()).await.unwrap(), (100, 100));
 }

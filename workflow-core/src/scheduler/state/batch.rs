@@ -24,7 +24,7 @@ pub struct Scope {
     pub found: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub joins: Vec<Partial>,
-    /// The latest batches that failed here, with their events. What was to go beside their lists goes beside
+    /// Batches that failed here, with their events. What was to go beside their lists goes beside
     /// no other.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lost: Vec<(Id, Vec<Name>)>,
@@ -37,6 +37,11 @@ impl Scope {
     pub fn root(flow: Id) -> Self {
         let (position, joins, lost, work) = Default::default();
         Self { flow, batch: None, position, added: 0, found: false, joins, lost, work }
+    }
+
+    /// All that waits in its joins.
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.joins.iter().flat_map(|join| &join.slots).flatten()
     }
 }
 
@@ -82,6 +87,9 @@ pub struct Batch {
     pub items: IdMap<()>,
     #[serde(skip)]
     pub backlog_len: usize,
+    /// How many batches and children lie around its items, itself included.
+    #[serde(skip)]
+    pub level: u32,
     /// The list inputs that it leads to, as indexes into the plan's.
     #[serde(skip)]
     pub joins: SmallVec<[u32; 2]>,

@@ -19,7 +19,7 @@ pub struct Trail {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 struct Rare {
-    /// The latest batches that calls in the chain opened, oldest first.
+    /// Batches that calls in the chain opened, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     marks: Vec<Id>,
     /// How often each failure handler has run.
@@ -30,12 +30,8 @@ struct Rare {
     path: Vec<Name>,
 }
 
-/// How many marks and steps are remembered.
+/// How many steps are remembered, and how many marks gather before spent ones are dropped.
 const MEMORY: usize = 64;
-
-fn keep_latest<T>(list: &mut Vec<T>) {
-    list.drain(..list.len().saturating_sub(MEMORY));
-}
 
 impl Trail {
     fn rare(&mut self) -> &mut Rare {
@@ -48,7 +44,7 @@ impl Trail {
         if self.depth > max_depth.saturating_sub(MEMORY as u32) {
             let path = &mut self.rare().path;
             path.push(step.clone());
-            keep_latest(path);
+            path.drain(..path.len().saturating_sub(MEMORY));
         }
     }
 
@@ -66,9 +62,14 @@ impl Trail {
 
     pub fn mark(&mut self, batch: Id) {
         if let Err(place) = self.marks().binary_search(&batch) {
-            let marks = &mut self.rare().marks;
-            marks.insert(place, batch);
-            keep_latest(marks);
+            self.rare().marks.insert(place, batch);
+        }
+    }
+
+    /// Keeps a long chain's marks from piling up.
+    pub fn drop_spent_marks(&mut self, matters: impl Fn(Id) -> bool) {
+        if self.marks().len() >= MEMORY {
+            self.rare().marks.retain(|batch| matters(*batch));
         }
     }
 
