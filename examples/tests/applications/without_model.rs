@@ -104,3 +104,33 @@ fn those_that_need_a_model_say_how_to_get_one() {
         assert!(output.status.code() == Some(1) && stderr(&output).contains("OPENAI_BASE_URL="), "{name}");
     }
 }
+
+#[test]
+#[ignore = "slow in a debug build"]
+fn slow_a_file_of_16_mebibytes_is_searched() {
+    let (mut text, last) = (String::new(), "The vault code is 7391.");
+    for n in 0.. {
+        let sentence =
+            format!("Parcel {n} left dock {} on schedule.{}", n % 97, [" ", "\n\n"][usize::from(n % 9 == 0)]);
+        if text.len() + sentence.len() + last.len() > 16 << 20 {
+            break;
+        }
+        text += &sentence;
+    }
+    text += &" ".repeat((16 << 20) - text.len() - last.len());
+    let root = folder([("full.txt", text.clone() + last), ("over.txt", text + last + "\n")]);
+    let (answer, _) = ask(example("rag").arg("--docs").arg(root.path()), "What is the vault code?");
+    assert!(answer["answer"].as_str().unwrap().contains("7391"), "{answer}");
+    assert!(answer["skipped"].to_string().contains("over.txt: it is larger than 16 MiB"), "{answer}");
+}
+
+#[test]
+fn the_first_64_words_of_a_question_are_weighed() {
+    let words = |count: u8| Vec::from_iter((0..count).map(|n| format!("w{n}"))).join(" ");
+    let root = folder([("a.txt", words(64) + " arrived.")]);
+    let confidence = |question: String| {
+        ask(example("rerank_rag").arg("--docs").arg(root.path()), &question).0["confidence"].as_f64().unwrap()
+    };
+    let whole = confidence(words(64));
+    assert!(confidence(words(63) + " zebra") < whole && confidence(words(64) + " zebra") == whole);
+}

@@ -61,7 +61,8 @@ export class Cards {
       if (!this.forms.has(id)) this.forms.set(id, this.questions.appendChild(this.questionCard(question)));
     }
     const hidden = questions.length - shown.size;
-    this.more.textContent = hidden > 0 ? `${hidden} more questions are open.` : "";
+    const more = hidden === 1 ? "1 more question is open." : `${hidden} more questions are open.`;
+    this.more.textContent = hidden > 0 ? more : "";
   }
 
   /** @param {Question} question */

@@ -51,9 +51,9 @@ async fn ten_thousand_parked_runs_hold_no_task_no_step_and_no_state() {
     let waiter = Arc::<Waiter>::default();
     let runner = Runner::from_arc(waiter.clone()).store(MemoryStore::new());
     let runs: Vec<_> = (0..10_000).map(|_| runner.start(()).detach()).collect();
-    tokio::time::sleep(SECOND).await;
+    tokio::time::sleep(59 * SECOND).await;
     assert!(Arc::strong_count(&waiter.in_memory) > 20_000);
-    tokio::time::sleep(HOUR).await;
+    tokio::time::sleep(2 * SECOND).await;
     assert_eq!((tasks(), Arc::strong_count(&waiter.in_memory)), (0, 1));
 
     let run = &runs[5_000];

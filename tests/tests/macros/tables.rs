@@ -70,10 +70,13 @@ fn many_batches_in_a_row_or_within_each_other_are_accepted() {
 }
 
 #[test]
-fn one_join_too_many_is_found_at_any_depth() {
-    let faults = check_chain(201, |i| if i < 100 { (list(i), event(i)) } else { (event(i), list(i)) });
-    assert_eq!(faults.len(), 1);
-    assert!(faults[0].starts_with("join without a batch: step `s201`"), "{faults:?}");
+fn one_join_too_many_is_found_down_to_the_126th_list() {
+    let faults = |depth| {
+        check_chain(2 * depth + 1, |i| if i < depth { (list(i), event(i)) } else { (event(i), list(i)) })
+    };
+    let found = faults(126);
+    assert!(found.len() == 1 && found[0].starts_with("join without a batch: step `s253`"), "{found:?}");
+    assert_eq!(faults(127), [""; 0]);
 }
 
 #[test]
@@ -83,10 +86,20 @@ fn the_limits_are_stated() {
     for links in [5_461, 100_000] {
         assert!(check_chain(links, |i| (event(i), event(i)))[0].contains("too large to check"));
     }
-    // Too many events, and too many mentions of a few.
-    let pair = |a, b| Shape::All(leak([event(a), event(b)]));
-    assert!(check_chain(4_200, |i| (event(i), event(i + 5_000)))[0].contains("too large to check"));
-    assert!(check_chain(5_400, |i| (pair(i, i), pair(i, i)))[0].contains("too large to check"));
+}
+
+#[test]
+fn a_workflow_has_8192_events_and_16384_mentions() {
+    // The first link gives more events beside its own. `StartEvent` counts too.
+    let fits = |more: Vec<Shape>| {
+        let more = Shape::All(more.leak());
+        let faults = check_chain(1, |i| (Shape::All(leak([event(i), more])), event(i)));
+        !faults.iter().any(|fault| fault.contains("too large to check"))
+    };
+    let distinct = |events: usize| (1..events - 1).map(event).collect();
+    assert!(fits(distinct(8_192)) && !fits(distinct(8_193)));
+    let repeated = |mentions: usize| vec![event(0); mentions - 3];
+    assert!(fits(repeated(16_384)) && !fits(repeated(16_385)));
 }
 
 #[test]

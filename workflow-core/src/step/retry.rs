@@ -82,7 +82,9 @@ impl RetryPolicy {
         Self { first: delay, exponential: false, ..self }
     }
 
-    /// Waits `first` before the first retry, and doubles that each time, up to a minute by default.
+    /// Waits `first` before the first retry, and doubles that each time.
+    ///
+    /// Without [`max_delay`](Self::max_delay), it stops at a minute or twice `first`, whichever is longer.
     #[must_use]
     pub fn exponential(self, first: Duration) -> Self {
         Self { first, exponential: true, ..self }

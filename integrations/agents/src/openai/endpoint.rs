@@ -62,7 +62,9 @@ impl OpenAiEndpoint {
         Self { attempts, ..self }
     }
 
-    /// The first delay between attempts (default 500 ms). It doubles, and `Retry-After` overrides it.
+    /// The first delay between attempts (default 500 ms). It doubles, and is at most a minute.
+    ///
+    /// `Retry-After` overrides it.
     #[must_use]
     pub fn backoff(self, backoff: Duration) -> Self {
         Self { backoff, ..self }

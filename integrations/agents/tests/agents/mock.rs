@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
@@ -120,4 +121,24 @@ pub fn finish(reason: &str) -> Value {
 
 pub fn says(text: &str) -> Play {
     Play::Bytes(sse(&[delta(json!({"content": text})), finish("stop"), json!("[DONE]")]))
+}
+
+/// Moves the clock on. It runs otherwise, since a paused one would jump while bytes are on their way.
+pub async fn skip(span: Duration) {
+    tokio::time::pause();
+    // The first poll moves the clock. Not waiting for the second makes this safe to drop.
+    let _ = tokio::time::advance(span).now_or_never();
+    tokio::time::resume();
+    tokio::time::sleep(Duration::from_millis(1)).await;
+}
+
+/// Runs `work` on a fast clock, and gives the time that it took by that.
+pub async fn hurried<T>(work: impl Future<Output = T>) -> (T, Duration) {
+    let (began, mut work) = (tokio::time::Instant::now(), std::pin::pin!(work));
+    loop {
+        tokio::select! {
+            done = &mut work => return (done, began.elapsed()),
+            () = skip(Duration::from_millis(100)) => {}
+        }
+    }
 }

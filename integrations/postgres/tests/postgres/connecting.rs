@@ -21,7 +21,10 @@ async fn bad_settings_are_named_without_the_password() {
         (with("sslcert=alone.pem"), "given together"),
         (with("colour=red"), "unknown option `colour`"),
         (with("").root_certificate("junk"), "no valid PEM certificate"),
-        (with("").lease(Duration::ZERO), "`lease`"),
+        (with("").lease(Duration::from_millis(99)), "`lease`"),
+        (with("").lease(Duration::from_secs(86_401)), "`lease`"),
+        (with("").reconnect_timeout(Duration::from_millis(99)), "`reconnect_timeout`"),
+        (with("").reconnect_timeout(Duration::from_secs(86_401)), "`reconnect_timeout`"),
         (with("").reconnect_timeout(Duration::MAX), "`reconnect_timeout`"),
     ] {
         let shown = format!("{options:?}");

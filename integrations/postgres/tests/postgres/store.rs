@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::join_all;
 use workflow_core::store::StoreErrorKind::{Conflict, Fenced, Io, NotFound};
@@ -179,4 +179,37 @@ async fn rides_out_a_crash_of_the_server() {
     assert_eq!((written, read.unwrap().id.as_str()), (Ok(()), "run"));
     assert_eq!(stolen.unwrap_err().kind(), Conflict);
     assert_eq!(journal(&rival, "run").await, [0, 1]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: run .ci/suites/postgres"]
+async fn the_shortest_and_the_longest_times_work() {
+    let database = Database::new().await;
+    let (short, day) = (Duration::from_millis(100), Duration::from_secs(86_400));
+    for (id, lease) in [("short", short), ("long", day)] {
+        let store = PostgresOptions::new(database.url()).lease(lease).reconnect_timeout(day).connect().await;
+        store.unwrap().create(id, "flow", commit(0)).await.unwrap();
+    }
+    // On a busy machine that may be too short to connect in, but it is no bad setting.
+    let hasty = PostgresOptions::new(database.url()).reconnect_timeout(short).connect().await;
+    assert!(hasty.err().is_none_or(|error| error.kind() == Io));
+}
+
+/// The store keeps time on a thread of its own, and leases by the server's clock, so this takes real time.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: run .ci/suites/postgres"]
+async fn slow_a_lease_lasts_15_seconds_and_a_write_is_tried_for_60() {
+    let database = Database::new().await;
+    let proxy = Proxy::to(&database).await;
+    let (began, store) = (Instant::now(), PostgresStore::connect(&proxy.url).await.unwrap());
+    let lease = store.create("run", "flow", commit(0)).await.unwrap();
+    proxy.cut_when(|_, _| true);
+    let claim = async {
+        claim_when_free(&database.store().await, "run").await;
+        began.elapsed().as_secs()
+    };
+    let (freed, written) = tokio::join!(claim, store.commit(&lease, commit(1)));
+    assert_eq!(written.unwrap_err().kind(), Io);
+    let gave_up = began.elapsed().as_secs();
+    assert!((15..30).contains(&freed) && (55..90).contains(&gave_up), "{freed} s and {gave_up} s");
 }

@@ -19,7 +19,8 @@ expect.set_options(timeout=30_000)
 def browser():
     path = os.environ.get("CHROMIUM") or shutil.which("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+        flags = ["--disable-gpu", "--disable-quic", "--js-flags=--max-old-space-size=512"]
+        yield playwright.chromium.launch(executable_path=path, args=flags)
 
 
 @pytest.fixture
@@ -178,6 +179,44 @@ def test_twenty_thousand_events_draw_only_what_is_in_view(page):
     assert rows(page).count() < 60
     page.get_by_label("Filter").fill('"9999 "')
     expect(rows(page)).to_have_count(1)
+
+
+def test_the_list_goes_back_a_thousand_runs(page):
+    with httpx.Client(timeout=60) as client:
+        for number in range(1_001):
+            client.post(f"{URL}/workflows/echo/run", json={"handler_id": f"n{number}"}).raise_for_status()
+    page.goto(f"{URL}/#/echo")
+    runs = page.get_by_role("navigation", name="Runs").locator("code")
+    for count in (50, 100, 200, 400, 800):
+        expect(runs).to_have_count(count)
+        button(page, "Show older runs").click()
+    expect(runs).to_have_count(1_000)
+    expect(runs.first).to_have_text("n1000")
+    expect(runs.last).to_have_text("n1")
+    expect(button(page, "Show older runs")).to_be_hidden()
+    page.goto(f"{URL}/#/echo/n0")
+    expect(page.get_by_role("status")).to_have_text("completed")
+
+
+def test_twenty_questions_have_a_form_and_the_rest_follow(page):
+    open_run(page, "poll", {"input": 22})
+    forms = region(page, "Question Ballot")
+    for waiting in ("2 more questions are open.", "1 more question is open.", None):
+        expect(page.get_by_text(waiting or "more question")).to_have_count(1 if waiting else 0)
+        expect(forms).to_have_count(20)
+        forms.first.get_by_label("answer").fill("1")
+        forms.first.get_by_role("button", name="Answer").click()
+    expect(forms).to_have_count(19)
+
+
+def test_only_the_end_of_a_long_stream_is_shown(page):
+    open_run(page, "flood", {"tokens": 60, "calls": 0})
+    expect(region(page, "Result")).to_be_visible()
+    rows(page).first.click()
+    expect(region(page, "Details")).to_contain_text("last 50 of 60")
+    text = "a" * 1_000 + "b" * 19_999
+    open_run(page, "review", {"input": text})
+    expect(region(page, "Streamed text").locator(".tokens")).to_have_text("B" * 19_999 + "!")
 
 
 def test_themes_follow_the_system_and_the_switch(page):

@@ -6,7 +6,9 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
-use tokio::time::{pause, resume, sleep, timeout};
+use tokio::time::{Instant, pause, resume, sleep, timeout};
+use workflow_core::store::MemoryStore;
+use workflow_core::{RunError, RunOptions, Runner};
 use workflow_server::Server;
 
 use crate::workflows;
@@ -151,6 +153,29 @@ async fn a_peer_that_never_reads_loses_its_connection() {
         skip(61).await;
     }
     assert!(peer.rest().await.len() < 1 << 20);
+}
+
+#[tokio::test]
+async fn a_peer_may_pause_for_less_than_a_minute() {
+    let address = serve(workflows::all(None));
+    let body = json!({ "start_event": { "a": "x".repeat(2 << 20) } }).to_string();
+    let request = post("/workflows/echo/run", &body).replacen("host", "connection: close\r\nhost", 1);
+    let mut peer = Peer::sending(address, &request).await;
+    peer.until("200 OK").await;
+    for _ in 0..5 {
+        skip(10).await;
+    }
+    assert!(peer.rest().await.len() > 2 << 20);
+}
+
+#[tokio::test(start_paused = true)]
+async fn work_has_20_seconds_once_the_server_is_told_to_stop() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let runner = Runner::new(workflows::Slow).store(MemoryStore::new());
+    let run = runner.start_with((), RunOptions::new()).await.unwrap();
+    let (began, server) = (Instant::now(), Server::new().workflow("slow", runner));
+    server.serve_until(listener, async {}).await.unwrap();
+    assert_eq!((began.elapsed().as_secs(), run.await), (20, Err(RunError::Stopped)));
 }
 
 #[tokio::test]

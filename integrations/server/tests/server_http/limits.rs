@@ -8,6 +8,9 @@ use axum::body::{Body, Bytes};
 use axum::http::Request;
 use futures_util::{StreamExt, stream};
 use serde_json::json;
+use workflow_core::Runner;
+use workflow_core::store::MemoryStore;
+use workflow_server::Server;
 
 use crate::client::{Client, types};
 use crate::workflows;
@@ -89,6 +92,29 @@ async fn a_small_limit_on_bytes_is_the_only_limit() {
     let client = Client::new(workflows::all(None).max_body_bytes(100));
     client.run("echo", json!({ "a": { "b": { "c": [{ "d": 1 }] } } })).await.ok();
     client.run("echo", json!({ "a": "x".repeat(100) })).await.refused(413, "100 bytes");
+}
+
+#[tokio::test]
+async fn a_parsed_body_may_always_take_eight_mebibytes() {
+    let client = Client::new(workflows::all(None).max_body_bytes(100_000));
+    let post = async |objects| {
+        client.call(Request::post(RUN), format!(r#"{{"start_event":{{"a":{}}}}}"#, list("{}", objects))).await
+    };
+    post(12_000).await.ok();
+    post(13_000).await.refused(413, "the limit is 8388608");
+}
+
+#[tokio::test]
+async fn a_page_of_history_has_1000_entries_and_at_most_10000() {
+    let flood = Runner::new(workflows::Flood).store(MemoryStore::new());
+    let client = Client::new(Server::new().workflow("flood", flood));
+    client.start("flood", "a", json!({ "tokens": 0, "calls": 10_000 })).await;
+    client.finished("a").await.ok();
+    for (query, entries) in [("", 1_000), ("limit=10000", 10_000)] {
+        let page = client.get(&format!("/handlers/a/history?{query}")).await.ok();
+        assert_eq!((page["entries"].as_array().unwrap().len(), page["next"].is_u64()), (entries, true));
+    }
+    client.get("/handlers/a/history?limit=10001").await.refused(400, "1 to 10000");
 }
 
 #[tokio::test]

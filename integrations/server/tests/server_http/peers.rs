@@ -17,8 +17,9 @@ async fn listen(router: Router) -> String {
 /// Runs one file of `tests/python` with the `python3` on PATH.
 async fn pytest(file: &str, urls: &[(&str, String)]) {
     let scratch = tempfile::tempdir().unwrap();
-    let status = Command::new("python3")
-        .args(["-m", "pytest", "-q", "-p", "no:cacheprovider"])
+    let status = Command::new("sh")
+        // A cap on memory is meant for the server, which is this process.
+        .args(["-c", r#"ulimit -S -d "$(ulimit -H -d)"; exec python3 -m pytest -q -p no:cacheprovider "$0""#])
         .arg(format!("{}/tests/python/{file}", env!("CARGO_MANIFEST_DIR")))
         .current_dir(&scratch)
         .envs(urls.iter().cloned())

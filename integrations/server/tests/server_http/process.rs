@@ -207,3 +207,27 @@ fn a_run_that_was_busy_at_a_kill_resumes_unasked() {
     let reply = server.call_until("GET /handlers?status=completed", "handler_id");
     assert!(reply.contains(&format!(r#""result":{}"#, server.child.id())), "{reply}");
 }
+
+#[test]
+#[ignore = "needs `ulimit -n` over 10,000; run .ci/suites/limits"]
+fn ten_thousand_connections_follow_a_run_and_one_more_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let server = Process::start(folder.path());
+    server.call("POST /workflows/chat/run-nowait", json!({ "handler_id": "a" }));
+    let follow = || {
+        let mut stream = server.open("GET /events/a?after_sequence=-1", json!({}));
+        let mut status = [0; 12];
+        stream.read_exact(&mut status).unwrap();
+        (&status == b"HTTP/1.1 200").then_some(stream)
+    };
+    // A refusal here would be the first request's connection, which may take a moment to be given back.
+    let mut readers: Vec<_> = std::iter::repeat_with(follow).take(10_100).flatten().collect();
+    assert_eq!(readers.len(), 10_000);
+    assert!(server.call("GET /health", json!({})).contains("limit of 10000 connections"));
+
+    readers.pop();
+    server.call_until("POST /handlers/a/cancel", "cancelled");
+    for reader in readers {
+        assert!(read(reader).contains("WorkflowCancelledEvent"));
+    }
+}

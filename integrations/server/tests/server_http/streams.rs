@@ -78,12 +78,14 @@ async fn a_live_stream_starts_now_and_one_past_the_end_still_ends() {
 
 #[tokio::test(start_paused = true)]
 async fn a_silent_stream_gets_heartbeats() {
-    let client = Client::new(workflows::all(None).heartbeat(Duration::from_secs(5)));
-    client.start("chat", "a", json!({})).await;
-    let (mut frames, start) = (client.follow("a", "").await, tokio::time::Instant::now());
-    for beat in 1..=2 {
-        assert_eq!(frames.next_raw().await.unwrap(), ": heartbeat\n\n");
-        assert_eq!(start.elapsed().as_secs(), beat * 5);
+    let hasty = Client::new(workflows::all(None).heartbeat(Duration::from_secs(5)));
+    for (client, seconds) in [(Client::in_memory(), 25), (hasty, 5)] {
+        client.start("chat", "a", json!({})).await;
+        let (mut frames, start) = (client.follow("a", "").await, tokio::time::Instant::now());
+        for beat in 1..=2 {
+            assert_eq!(frames.next_raw().await.unwrap(), ": heartbeat\n\n");
+            assert_eq!(start.elapsed().as_secs(), beat * seconds);
+        }
     }
 }
 

@@ -218,3 +218,19 @@ fn a_bad_path_is_explained() {
     assert!(message(folder.path()).contains("unable to open"));
     assert!(message(Path::new(":memory:")).contains("MemoryStore"));
 }
+
+#[tokio::test]
+#[ignore = "slow: SQLite waits in real time"]
+async fn slow_a_write_waits_30_seconds_for_another_process() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join("runs.db");
+    let store = SqliteStore::open(&path).unwrap();
+    let blocker = Connection::open(&path).unwrap();
+    blocker.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let began = std::time::Instant::now();
+    let error = store.create("run", "flow", commit(0, "x")).await.unwrap_err();
+    assert!(error.kind() == Io && error.to_string().contains("locked"), "{error}");
+    assert!((30..55).contains(&began.elapsed().as_secs()), "{:?}", began.elapsed());
+    blocker.execute_batch("COMMIT").unwrap();
+    store.create("run", "flow", commit(0, "x")).await.unwrap();
+}

@@ -1,8 +1,10 @@
 //! Runs outlive their workers and their server, and Temporal's limits. Each test starts a server of its own.
 
 mod fleet;
+mod limits;
 #[path = "../support/mod.rs"]
 mod support;
+mod times;
 mod workflows;
 
 use std::collections::BTreeSet;
@@ -137,7 +139,7 @@ fn a_run_moves_to_upgraded_workers() {
 
 #[test]
 #[ignore = "needs `temporal` on PATH"]
-fn a_chain_of_5000_steps_finishes() {
+fn slow_a_chain_of_5000_steps_finishes() {
     let server = Server::start(None, &[]);
     play(LIMIT, async {
         let temporal = connect(config(&server.address())).await;

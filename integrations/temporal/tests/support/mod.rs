@@ -11,6 +11,14 @@ use workflow_temporal::{Config, RemoteEvents, Temporal};
 /// Ends the server when its input closes, which it also does if the test process dies.
 const LEASH: &str = r#"temporal "$@" & read -r _; kill -9 $!; wait"#;
 
+/// Runs a shell script that starts `temporal`, free of any cap on this process's memory.
+fn shell(script: &str) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", &format!(r#"ulimit -S -d "$(ulimit -H -d)"; {script}"#), "sh"]);
+    command.env("TEMPORAL_VERSION_CHECK_DISABLED", "1");
+    command
+}
+
 const SETTINGS: [&str; 4] = [
     "frontend.enableServerVersionCheck=false",
     // By default a step waits up to 50 ms for each of its two tasks, and a timer is up to 1 s late.
@@ -38,9 +46,16 @@ impl Server {
 
     pub fn launch(&mut self) {
         Command::new("temporal").arg("--version").output().expect("`temporal` must be on PATH");
-        let mut command = Command::new("sh");
-        command.args(["-c", LEASH, "sh", "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port"]);
-        command.arg(self.port.to_string()).env("TEMPORAL_VERSION_CHECK_DISABLED", "1");
+        let mut command = shell(LEASH);
+        command.args([
+            "server",
+            "start-dev",
+            "--headless",
+            "--ip",
+            "127.0.0.1",
+            "--port",
+            &self.port.to_string(),
+        ]);
         // Trades memory for the CPU that its garbage collector takes.
         command.env("GOGC", "400");
         if let Some(directory) = &self.directory {
@@ -69,9 +84,8 @@ impl Server {
 
     /// Runs the `temporal` command against this server, and gives its output.
     pub fn cli(&self, args: &[&str]) -> String {
-        let mut command = Command::new("temporal");
-        command.args(args).args(["--address", &self.address()]).env("TEMPORAL_VERSION_CHECK_DISABLED", "1");
-        let output = command.output().unwrap();
+        let output =
+            shell(r#"temporal "$@""#).args(args).args(["--address", &self.address()]).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     }

@@ -33,10 +33,10 @@ macro_rules! cases {
 }
 pub(crate) use cases;
 
-/// Settings with a task queue that nothing else uses.
+/// Settings with a task queue that nothing else uses. Its name has the greatest length.
 pub fn config() -> Config {
     static QUEUES: AtomicU32 = AtomicU32::new(0);
-    let queue = format!("test-{}", QUEUES.fetch_add(1, Ordering::Relaxed));
+    let queue = format!("test-{:0195}", QUEUES.fetch_add(1, Ordering::Relaxed));
     Config::new().address(SERVER.address()).task_queue(queue)
 }
 

@@ -24,7 +24,9 @@ async fn a_bad_setting_is_named_before_anything_is_sent() {
         (config().address(format!("ftp://{address}")), "`ftp://`"),
         (config().address(format!("http://{address}")).tls(), "TLS is on"),
         (config().task_queue(""), "task queue"),
-        (config().heartbeat_timeout(Duration::ZERO), "heartbeat timeout"),
+        (config().task_queue("q".repeat(201)), "1 to 200 bytes"),
+        (config().heartbeat_timeout(Duration::from_millis(999)), "heartbeat timeout"),
+        (config().heartbeat_timeout(Duration::from_secs(3_601)), "heartbeat timeout"),
     ] {
         assert_mentions(Temporal::connect(config).await.unwrap_err(), &[words]);
     }

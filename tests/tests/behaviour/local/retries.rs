@@ -238,3 +238,23 @@ fn a_run_that_needs_a_timer_fails_on_a_runtime_without_one() {
         assert!(error.unwrap_err().to_string().contains("enable_time"));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_growing_delay_ends_at_a_minute_or_twice_the_first() {
+    struct Plain(Starts);
+    #[workflow]
+    impl Plain {
+        #[step(attempts = 12)]
+        async fn call(&self, _: StartEvent<()>) -> Result<StopEvent<()>> {
+            self.0.mark();
+            Err("down".into())
+        }
+    }
+    let starts = Starts::default();
+    let run = Runner::new(Plain(starts.clone())).start_with((), RunOptions::new().id("seed")).await.unwrap();
+    run.await.unwrap_err();
+    let gaps = starts.gaps();
+    assert!((200..=251).contains(&gaps[0]) && gaps[9..] == [60_000; 2], "{gaps:?}");
+    let slow = RetryPolicy::new().attempts(4).exponential(secs(40));
+    assert_eq!(delays(slow, down).await, [40_000, 80_000, 80_000]);
+}
