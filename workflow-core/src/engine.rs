@@ -1,4 +1,4 @@
-//! The scheduler, the attempt runner and the checks, for the other crates of this repository.
+//! The scheduler, the attempt runner, the checks and some helpers, for the other crates of this repository.
 //!
 //! Not public API: a crate that uses it must pin this one's exact version.
 
@@ -16,14 +16,23 @@ pub use crate::scheduler::{
     Report, Request, Scheduler, Ticket, Time,
 };
 pub use crate::step::{Attempt, Code, Mailbox, Port};
+pub use crate::store::support::*;
 use crate::{
-    AnswerError, AnyEvent, AnyRunner, Graph, HistoryEntry, ItemKind, OpenQuestion, Outcome, Payload,
-    RunError, RunOptions, RunStatus, SendError, Source, StreamItem,
+    AnswerError, AnyEvent, AnyRun, AnyRunner, Graph, HistoryEntry, ItemKind, OpenQuestion, Outcome, Payload,
+    RefusedRun, RunError, RunOptions, RunStatus, SendError, Source, StreamItem,
 };
 
 /// The workflow, its plan and its limits.
 pub fn parts(runner: &AnyRunner) -> (Arc<dyn Code>, PlanRef, Limits) {
     runner.parts()
+}
+
+/// `Runner::recover`, for the runs whose ids are `wanted`. It logs nothing.
+pub async fn recover(
+    runner: &AnyRunner,
+    wanted: impl Fn(&str) -> bool,
+) -> Result<(Vec<AnyRun>, Vec<RefusedRun>), RunError> {
+    runner.recover_any(wanted).await
 }
 
 pub fn check_input(runner: &AnyRunner, input: Value) -> Result<Payload, RunError> {

@@ -1,7 +1,7 @@
 //! What a question asks for: the words that an answer must account for, and the kind of answer.
 
-use crate::text::lexicon;
-use crate::text::words::{Word, stem, words};
+use crate::text::lexicon::{self, stem};
+use crate::text::words::{Word, words};
 
 /// Words of a question past this many are not weighed.
 const MAX_KEYS: usize = 64;

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
-use super::words::stem;
+use rust_stemmers::{Algorithm, Stemmer};
 
 const STOP_WORDS: &str = "a about after all also am an and another any anyone are as at be because been before \
     being between both but by can could did do does doing done during each either for from had has have having he her \
@@ -51,6 +51,10 @@ const SYNONYMS: &str = "begin start launch open commence, establish founded crea
     resign quit, choose select elect pick, respond reply answer response, headquarters based office";
 
 type Set = LazyLock<HashSet<String>>;
+
+pub(crate) fn stem(lower: &str) -> String {
+    Stemmer::create(Algorithm::English).stem(regular(lower)).into_owned()
+}
 
 fn stems(list: &str) -> HashSet<String> {
     list.split_whitespace().map(stem).collect()

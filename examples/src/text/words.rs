@@ -3,10 +3,9 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use rust_stemmers::{Algorithm, Stemmer};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::lexicon;
+use super::lexicon::{self, stem};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Word {
@@ -55,10 +54,6 @@ fn word(written: &str) -> Option<Word> {
         acronym,
         lower,
     })
-}
-
-pub(crate) fn stem(lower: &str) -> String {
-    Stemmer::create(Algorithm::English).stem(lexicon::regular(lower)).into_owned()
 }
 
 /// The stems of the words that carry meaning.

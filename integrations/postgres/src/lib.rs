@@ -21,7 +21,7 @@ mod writes;
 use std::fmt;
 use std::sync::Arc;
 
-use tokio::sync::oneshot;
+use workflow_core::__engine::QueuedWrite;
 #[cfg(doc)]
 use workflow_core::store::StoreErrorKind;
 use workflow_core::store::{
@@ -29,8 +29,7 @@ use workflow_core::store::{
 };
 
 pub use crate::options::PostgresOptions;
-use crate::service::{Service, stopped};
-use crate::writer::Reply;
+use crate::service::Service;
 use crate::writes::Write;
 
 /// A [`RunStore`] in a PostgreSQL database, version 12 or later.
@@ -56,8 +55,8 @@ impl PostgresStore {
     }
 
     /// Queues `write` at once, whether or not the result is awaited.
-    fn write(&self, id: &str, write: Write) -> Pending<'_> {
-        Pending { store: self, result: self.0.write(id, write) }
+    fn write(&self, id: &str, write: Write) -> QueuedWrite<'_> {
+        QueuedWrite { store: self, result: self.0.write(id, write) }
     }
 }
 
@@ -70,35 +69,6 @@ impl PostgresOptions {
     /// format; they are then left as they were.
     pub async fn connect(self) -> Result<PostgresStore, StoreError> {
         Ok(PostgresStore(Arc::new(Service::start(|| self.resolve()).await?)))
-    }
-}
-
-/// A queued write. If it grants a lease that nobody collects, the lease is given back.
-struct Pending<'a> {
-    store: &'a PostgresStore,
-    result: oneshot::Receiver<Reply>,
-}
-
-impl Pending<'_> {
-    async fn wait(mut self) -> Reply {
-        (&mut self.result).await.map_err(|_| stopped())?
-    }
-
-    async fn done(self) -> Result<(), StoreError> {
-        self.wait().await.map(drop)
-    }
-
-    async fn lease(self) -> Result<Lease, StoreError> {
-        self.wait().await?.ok_or_else(stopped)
-    }
-}
-
-impl Drop for Pending<'_> {
-    fn drop(&mut self) {
-        self.result.close();
-        if let Ok(Ok(Some(lease))) = self.result.try_recv() {
-            drop(self.store.release(lease));
-        }
     }
 }
 

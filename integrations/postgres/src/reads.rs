@@ -2,10 +2,11 @@
 
 use tokio_postgres::Row;
 use tokio_postgres::types::{FromSql, Type};
+use workflow_core::__engine::{clamp, from_micros, to_micros};
 use workflow_core::store::StoreErrorKind::{NotFound, Unreadable};
 use workflow_core::store::{Log, Record, RunInfo, RunQuery, RunStatus, StoreError};
 
-use crate::rows::{clamp, describe, micros, time};
+use crate::rows::describe;
 use crate::service::{Service, Value};
 
 const SUMMARIES: &str = "SELECT id, workflow, number, status, created_at, updated_at FROM workflow_runs";
@@ -38,7 +39,7 @@ fn summary(row: &Row) -> Result<RunInfo, StoreError> {
         StoreError::new(Unreadable, format!("run `{id}` has the unknown status `{status}`"))
     })?;
     let number = column::<i64>(row, 2)? as u64;
-    Ok(RunInfo::new(id, workflow, number, status, time(column(row, 4)?), time(column(row, 5)?)))
+    Ok(RunInfo::new(id, workflow, number, status, from_micros(column(row, 4)?), from_micros(column(row, 5)?)))
 }
 
 fn record(row: &Row) -> Result<Option<Record>, StoreError> {
@@ -98,7 +99,7 @@ pub async fn list(service: &Service, query: &RunQuery) -> Result<Vec<RunInfo>, S
         filter("status = ANY", (Box::new(names), Type::TEXT_ARRAY));
     }
     if let Some(before) = query.updated_before {
-        filter("updated_at <", integer(micros(before)));
+        filter("updated_at <", integer(to_micros(before)));
     }
     if let Some(cursor) = query.after {
         filter(if query.newest_first { "number <" } else { "number >" }, integer(clamp(cursor)));

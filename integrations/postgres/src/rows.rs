@@ -1,7 +1,6 @@
 //! How values and errors cross between PostgreSQL and the store's interface.
 
 use std::error::Error;
-use std::time::{Duration, SystemTime};
 
 use tokio_postgres::types::{ToSql, Type};
 use workflow_core::store::{StoreError, StoreErrorKind};
@@ -9,22 +8,6 @@ use workflow_core::store::{StoreError, StoreErrorKind};
 /// A statement's parameter. Naming its type saves a round trip, and leaves no prepared statement on the
 /// connection for a pooler to lose.
 pub type Param<'a> = (&'a (dyn ToSql + Sync), Type);
-
-pub fn micros(time: SystemTime) -> i64 {
-    match time.duration_since(SystemTime::UNIX_EPOCH) {
-        Ok(after) => clamp(after.as_micros()),
-        Err(before) => -clamp(before.duration().as_micros()),
-    }
-}
-
-pub fn time(micros: i64) -> SystemTime {
-    let (epoch, distance) = (SystemTime::UNIX_EPOCH, Duration::from_micros(micros.unsigned_abs()));
-    if micros < 0 { epoch.checked_sub(distance) } else { epoch.checked_add(distance) }.unwrap_or(epoch)
-}
-
-pub fn clamp(number: impl TryInto<i64>) -> i64 {
-    number.try_into().unwrap_or(i64::MAX)
-}
 
 /// The error with its causes; by itself the driver says only "db error".
 pub fn describe(error: &tokio_postgres::Error) -> String {

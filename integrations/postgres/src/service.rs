@@ -9,12 +9,13 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
+use workflow_core::__engine::{Written, thread_stopped};
 use workflow_core::store::{StoreError, StoreErrorKind};
 
 use crate::link::{Connection, Link, Server};
 use crate::rows::{Failure, Param};
 use crate::schema;
-use crate::writer::{self, Job, Reply};
+use crate::writer::{self, Job};
 use crate::writes::Write;
 
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -38,10 +39,6 @@ impl Drop for End {
     }
 }
 
-pub fn stopped() -> StoreError {
-    StoreError::new(StoreErrorKind::Io, "the thread of the PostgreSQL store has stopped")
-}
-
 type Started = Result<(Handle, Arc<Link>), StoreError>;
 
 impl Service {
@@ -62,11 +59,11 @@ impl Service {
             drop(alive);
         });
         thread.map_err(failed)?;
-        let (runtime, reads) = start.await.map_err(|_| stopped())??;
+        let (runtime, reads) = start.await.map_err(|_| thread_stopped())??;
         Ok(Self { runtime, reads, writes, _end: End(Mutex::new(end)) })
     }
 
-    pub fn write(&self, id: &str, write: Write) -> oneshot::Receiver<Reply> {
+    pub fn write(&self, id: &str, write: Write) -> oneshot::Receiver<Written> {
         let (reply, result) = oneshot::channel();
         // If the thread is gone, so is `reply`, and the wait reports it.
         let _ = self.writes.send(Job::new(id.to_owned(), write, Some(reply)));
@@ -81,7 +78,9 @@ impl Service {
             let (sql, params) = (&sql, &params);
             link.persist(link.deadline(), |db| async move { Ok(db.query_typed(sql, params).await?) }).await
         });
-        task.await.map_err(|_| stopped())?.map_err(|failure| failure.explain("cannot read from PostgreSQL"))
+        task.await
+            .map_err(|_| thread_stopped())?
+            .map_err(|failure| failure.explain("cannot read from PostgreSQL"))
     }
 }
 

@@ -8,7 +8,8 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout};
-use workflow_core::store::{Lease, StoreError};
+use workflow_core::__engine::Written;
+use workflow_core::store::Lease;
 
 use crate::link::{Connection, Link};
 use crate::rows::Failure;
@@ -22,19 +23,17 @@ const RELEASE_RETRY: Duration = Duration::from_secs(1);
 const BEGIN: &str =
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '10s'";
 
-pub type Reply = Result<Option<Lease>, StoreError>;
-
 pub struct Job {
     id: String,
     write: Write,
-    reply: Option<oneshot::Sender<Reply>>,
+    reply: Option<oneshot::Sender<Written>>,
     /// Rises with each write of this store, and stays the same when one is repeated.
     number: i64,
     sent: AtomicBool,
 }
 
 impl Job {
-    pub fn new(id: String, write: Write, reply: Option<oneshot::Sender<Reply>>) -> Self {
+    pub fn new(id: String, write: Write, reply: Option<oneshot::Sender<Written>>) -> Self {
         Self { id, write, reply, number: 0, sent: AtomicBool::new(false) }
     }
 }
@@ -95,7 +94,7 @@ impl Writer {
         None
     }
 
-    async fn persist(&self, group: &[Job], deadline: Instant) -> Result<Vec<Reply>, Failure> {
+    async fn persist(&self, group: &[Job], deadline: Instant) -> Result<Vec<Written>, Failure> {
         self.link.persist(deadline, |db| transact(db, self.me, group)).await
     }
 
@@ -110,7 +109,7 @@ impl Writer {
         self.answer(job, Err(error));
     }
 
-    fn answer(&mut self, job: Job, reply: Reply) {
+    fn answer(&mut self, job: Job, reply: Written) {
         let failed = reply.is_err();
         let uncollected = job.reply.and_then(|sender| sender.send(reply).err());
         let write = match (job.write, uncollected) {
@@ -122,7 +121,7 @@ impl Writer {
     }
 }
 
-async fn transact(db: Arc<Connection>, me: i64, group: &[Job]) -> Result<Vec<Reply>, Failure> {
+async fn transact(db: Arc<Connection>, me: i64, group: &[Job]) -> Result<Vec<Written>, Failure> {
     let db = &**db;
     let apply = |job| async move {
         let Job { id, write, number, sent, .. }: &Job = job;

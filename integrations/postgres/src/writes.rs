@@ -6,10 +6,11 @@
 
 use tokio_postgres::Client;
 use tokio_postgres::types::Type;
+use workflow_core::__engine::to_micros;
 use workflow_core::store::StoreErrorKind::{Conflict, Exists, Fenced, Io, NotFound};
 use workflow_core::store::{Commit, Record, StoreError};
 
-use crate::rows::{Failure, Param, micros};
+use crate::rows::{Failure, Param};
 
 pub enum Write {
     Create {
@@ -141,7 +142,7 @@ impl Attempt<'_> {
     }
 
     async fn append(&self, admit: &str, commit: &Commit, last: Param<'_>) -> Result<Option<i64>, Failure> {
-        let (status, at) = (commit.status.as_str(), micros(commit.at));
+        let (status, at) = (commit.status.as_str(), to_micros(commit.at));
         let records = [
             self.columns(&commit.journal)?,
             self.columns(&commit.stream)?,

@@ -40,6 +40,7 @@ pub use server::Server;
 pub mod __backend {
     pub use crate::backend::{
         Backend, BackendError, BackendErrorKind, BackendFuture, BackendRun, ItemStream, check_input,
+        run_options,
     };
 }
 

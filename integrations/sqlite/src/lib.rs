@@ -20,12 +20,15 @@ use std::thread::{self, JoinHandle};
 
 use rusqlite::Connection;
 use tokio::sync::oneshot;
+use workflow_core::__engine::{QueuedWrite, thread_stopped};
+#[cfg(doc)]
+use workflow_core::store::StoreErrorKind;
 use workflow_core::store::{
-    Commit, Lease, Log, Record, RunInfo, RunQuery, RunStore, StoreError, StoreErrorKind, StoreFuture,
+    Commit, Lease, Log, Record, RunInfo, RunQuery, RunStore, StoreError, StoreFuture,
 };
 
 use crate::rows::Failure;
-use crate::writer::{Job, Queue, Reply};
+use crate::writer::{Job, Queue};
 use crate::writes::Write;
 
 /// A [`RunStore`] in a SQLite file.
@@ -96,10 +99,10 @@ impl SqliteStore {
     }
 
     /// Queues or makes `write` at once, whether or not the result is awaited.
-    fn write(&self, id: &str, write: Write) -> Pending<'_> {
+    fn write(&self, id: &str, write: Write) -> QueuedWrite<'_> {
         let (reply, result) = oneshot::channel();
         self.0.writes.push(Job { id: id.to_owned(), write, reply: Some(reply) });
-        Pending { store: self, result }
+        QueuedWrite { store: self, result }
     }
 
     fn read<'a, T: Send + 'static>(
@@ -111,43 +114,9 @@ impl SqliteStore {
             let _ = self.0.reads.send(Box::new(move |connection| {
                 let _ = reply.send(reads::consistently(connection, read));
             }));
-            let result = result.await.map_err(|_| self.stopped())?;
+            let result = result.await.map_err(|_| thread_stopped())?;
             result.map_err(|failure| failure.explain(&format!("cannot read `{}`", self.0.path.display())))
         })
-    }
-
-    fn stopped(&self) -> StoreError {
-        StoreError::new(StoreErrorKind::Io, format!("the thread of `{}` has stopped", self.0.path.display()))
-    }
-}
-
-/// A queued write. If it grants a lease that nobody collects, the lease is given back.
-struct Pending<'a> {
-    store: &'a SqliteStore,
-    result: oneshot::Receiver<Reply>,
-}
-
-impl Pending<'_> {
-    async fn wait(mut self) -> Reply {
-        (&mut self.result).await.map_err(|_| self.store.stopped())?
-    }
-
-    async fn done(self) -> Result<(), StoreError> {
-        self.wait().await.map(drop)
-    }
-
-    async fn lease(self) -> Result<Lease, StoreError> {
-        let store = self.store;
-        self.wait().await?.ok_or_else(|| store.stopped())
-    }
-}
-
-impl Drop for Pending<'_> {
-    fn drop(&mut self) {
-        self.result.close();
-        if let Ok(Ok(Some(lease))) = self.result.try_recv() {
-            drop(self.store.release(lease));
-        }
     }
 }
 

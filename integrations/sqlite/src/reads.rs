@@ -4,10 +4,11 @@ use std::fmt::Write;
 
 use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, Row, params_from_iter};
+use workflow_core::__engine::{clamp, from_micros, to_micros};
 use workflow_core::store::StoreErrorKind::{NotFound, Unreadable};
 use workflow_core::store::{Log, Record, RunInfo, RunQuery, RunStatus};
 
-use crate::rows::{COMMIT_BITS, Failure, clamp, keys, micros, time};
+use crate::rows::{COMMIT_BITS, Failure, keys};
 
 /// Runs `read` against one version of the file.
 pub fn consistently<T>(
@@ -35,7 +36,7 @@ fn summary(row: &Row) -> Result<RunInfo, Failure> {
     let Some(status) = RunStatus::parse(&status) else {
         return Err(Failure::Broken(Unreadable, format!("run `{id}` has the unknown status `{status}`")));
     };
-    Ok(RunInfo::new(id, workflow, number as u64, status, time(created), time(updated)))
+    Ok(RunInfo::new(id, workflow, number as u64, status, from_micros(created), from_micros(updated)))
 }
 
 pub fn info(db: &Connection, id: &str) -> Result<RunInfo, Failure> {
@@ -58,7 +59,7 @@ pub fn list(db: &Connection, query: &RunQuery) -> Result<Vec<RunInfo>, Failure> 
     }
     if let Some(before) = query.updated_before {
         sql += " AND updated_at < ?";
-        values.push(micros(before).into());
+        values.push(to_micros(before).into());
     }
     let (beyond, order) = if query.newest_first { ("<", "DESC") } else { (">", "ASC") };
     if let Some(cursor) = query.after {

@@ -1,7 +1,6 @@
 //! How values and errors cross between SQLite and the store's interface.
 
 use std::io;
-use std::time::{Duration, SystemTime};
 
 use rusqlite::ErrorCode;
 use workflow_core::store::{StoreError, StoreErrorKind};
@@ -13,22 +12,6 @@ pub const COMMIT_BITS: u32 = 28;
 /// The first and last keys that a run's commits can have.
 pub fn keys(run: i64) -> (i64, i64) {
     (run << COMMIT_BITS, run << COMMIT_BITS | ((1 << COMMIT_BITS) - 1))
-}
-
-pub fn micros(time: SystemTime) -> i64 {
-    match time.duration_since(SystemTime::UNIX_EPOCH) {
-        Ok(after) => clamp(after.as_micros()),
-        Err(before) => -clamp(before.duration().as_micros()),
-    }
-}
-
-pub fn time(micros: i64) -> SystemTime {
-    let (epoch, distance) = (SystemTime::UNIX_EPOCH, Duration::from_micros(micros.unsigned_abs()));
-    if micros < 0 { epoch.checked_sub(distance) } else { epoch.checked_add(distance) }.unwrap_or(epoch)
-}
-
-pub fn clamp(number: impl TryInto<i64>) -> i64 {
-    number.try_into().unwrap_or(i64::MAX)
 }
 
 /// Why an operation did not happen.

@@ -12,7 +12,8 @@ use std::time::{Duration, Instant};
 use rusqlite::Connection;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::oneshot;
-use workflow_core::store::{Lease, StoreError};
+use workflow_core::__engine::Written;
+use workflow_core::store::Lease;
 
 use crate::owner::Owner;
 use crate::rows::Failure;
@@ -26,12 +27,10 @@ const RELEASE_RETRY: Duration = Duration::from_secs(1);
 /// How soon a commit must follow the last one of its run to be made in place.
 const QUICK: Duration = Duration::from_millis(1);
 
-pub type Reply = Result<Option<Lease>, StoreError>;
-
 pub struct Job {
     pub id: String,
     pub write: Write,
-    pub reply: Option<oneshot::Sender<Reply>>,
+    pub reply: Option<oneshot::Sender<Written>>,
 }
 
 struct Writer {
@@ -189,7 +188,7 @@ impl Writer {
         self.execute("BEGIN IMMEDIATE")
     }
 
-    fn apply(&self, group: &[Job]) -> Result<Vec<Reply>, Failure> {
+    fn apply(&self, group: &[Job]) -> Result<Vec<Written>, Failure> {
         let replies = group.iter().map(|job| match job.write.apply(&self.connection, &self.owner, &job.id) {
             Ok(token) => Ok(Ok(token.map(|token| Lease::new(&job.id, token)))),
             Err(Failure::Refused(error)) => Ok(Err(error)),
@@ -205,7 +204,7 @@ impl Writer {
         Ok(())
     }
 
-    fn answer(&mut self, job: Job, reply: Reply) {
+    fn answer(&mut self, job: Job, reply: Written) {
         let failed = reply.is_err();
         let uncollected = job.reply.and_then(|sender| sender.send(reply).err());
         let token = match (job.write, uncollected) {

@@ -1,11 +1,12 @@
 //! The statements that change a run. Each makes all its checks before its first change.
 
 use rusqlite::{Connection, OptionalExtension, params};
+use workflow_core::__engine::to_micros;
 use workflow_core::store::StoreErrorKind::{Conflict, Exists, Fenced, Io, NotFound};
 use workflow_core::store::{Commit, Record, StoreError};
 
 use crate::owner::Owner;
-use crate::rows::{COMMIT_BITS, Failure, keys, micros};
+use crate::rows::{COMMIT_BITS, Failure, keys};
 
 pub enum Write {
     Create { workflow: String, first: Commit },
@@ -66,11 +67,11 @@ impl Write {
                     id,
                     workflow,
                     first.status.as_str(),
-                    micros(first.at),
+                    to_micros(first.at),
                     me.id,
                     token
                 ])?;
-                append(db, number, &next, first)?;
+                append(db, number, me, token, &next, first)?;
                 return Ok(Some(token as u64));
             }
             Self::Claim => {
@@ -83,7 +84,7 @@ impl Write {
             Self::Commit { token, commit } => {
                 let row = Row::held(db, me, id, *token)?.ok_or_else(|| Failure::about(id, Fenced))?;
                 let next = Position::of(db, row.number)?.after(id, commit)?;
-                append(db, row.number, &next, commit)?;
+                append(db, row.number, me, row.token, &next, commit)?;
                 if row.status != commit.status.as_str() {
                     db.prepare_cached("UPDATE runs SET status = ? WHERE number = ?")?
                         .execute(params![commit.status.as_str(), row.number])?;
@@ -134,23 +135,7 @@ impl Tip {
             return Ok(false);
         }
         let next = self.position.after(id, commit)?;
-        let (key, at, [journal, stream]) =
-            (keys(self.row.number).0 + next.commits, micros(commit.at), logs(commit));
-        let mut insert = db.prepare_cached(
-            "INSERT INTO commits SELECT ?, ?, ?, ?, ?, ? FROM runs WHERE number = ? AND owner = ? AND token = ?",
-        )?;
-        let values = params![
-            key,
-            at,
-            next.journal,
-            next.stream,
-            journal,
-            stream,
-            self.row.number,
-            me.id,
-            self.row.token
-        ];
-        let inserted = insert.execute(values)? == 1;
+        let inserted = insert(db, self.row.number, me, self.row.token, &next, commit)?;
         self.position = next;
         Ok(inserted)
     }
@@ -200,20 +185,34 @@ fn refusal(id: &str, reason: &str) -> Failure {
     Failure::Refused(StoreError::new(Io, format!("run `{id}` could not be stored: {reason}")))
 }
 
-fn logs(commit: &Commit) -> [Option<&[u8]>; 2] {
-    [&commit.journal, &commit.stream].map(|record| record.as_ref().map(|record| &*record.bytes))
+/// Adds a commit's row, and returns `true`, if the run is still held with this token.
+fn insert(
+    db: &Connection,
+    run: i64,
+    me: &Owner,
+    token: i64,
+    at: &Position,
+    commit: &Commit,
+) -> Result<bool, Failure> {
+    let [journal, stream] =
+        [&commit.journal, &commit.stream].map(|record| record.as_ref().map(|record| &*record.bytes));
+    let mut insert = db.prepare_cached(
+        "INSERT INTO commits SELECT ?, ?, ?, ?, ?, ? FROM runs WHERE number = ? AND owner = ? AND token = ?",
+    )?;
+    let (key, time) = (keys(run).0 + at.commits, to_micros(commit.at));
+    Ok(insert.execute(params![key, time, at.journal, at.stream, journal, stream, run, me.id, token])? == 1)
 }
 
-fn append(db: &Connection, run: i64, position: &Position, commit: &Commit) -> Result<(), Failure> {
-    let [journal, stream] = logs(commit);
-    db.prepare_cached("INSERT INTO commits VALUES (?, ?, ?, ?, ?, ?)")?.execute(params![
-        keys(run).0 + position.commits,
-        micros(commit.at),
-        position.journal,
-        position.stream,
-        journal,
-        stream,
-    ])?;
+/// Adds a whole commit, within a transaction that has checked the lease.
+fn append(
+    db: &Connection,
+    run: i64,
+    me: &Owner,
+    token: i64,
+    at: &Position,
+    commit: &Commit,
+) -> Result<(), Failure> {
+    insert(db, run, me, token, at, commit)?;
     if let Some(checkpoint) = &commit.checkpoint {
         db.prepare_cached("REPLACE INTO checkpoints VALUES (?, ?, ?)")?.execute(params![
             run,

@@ -1,5 +1,6 @@
 //! Lets `workflow-server` front runs on Temporal. Nothing is kept here, so any replica can serve any run.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -12,10 +13,10 @@ use temporalio_common::protos::temporal::api::workflowservice::v1::ListWorkflowE
 use workflow_core::__engine::{self, Time};
 use workflow_core::store::{RunInfo, StoreErrorKind};
 use workflow_core::{
-    AnyEvent, Graph, OpenQuestion, Outcome, QuestionId, RunError, RunOptions, RunQuery, RunStatus, Workflow,
+    AnyEvent, Graph, OpenQuestion, Outcome, QuestionId, RunError, RunQuery, RunStatus, Workflow,
 };
 use workflow_server::__backend::{
-    Backend, BackendError, BackendErrorKind, BackendFuture, BackendRun, ItemStream, check_input,
+    Backend, BackendError, BackendErrorKind, BackendFuture, BackendRun, ItemStream, check_input, run_options,
 };
 
 use crate::client::memo;
@@ -52,8 +53,7 @@ impl<W: Workflow> Backend for Client<W> {
         state: Option<Value>,
     ) -> BackendFuture<'_, Arc<dyn BackendRun>> {
         Box::pin(async move {
-            let options =
-                state.into_iter().fold(RunOptions::new().id(id).payloads(true), RunOptions::state_json);
+            let options = run_options(id, state);
             Ok(self.serve(self.begin(__engine::check_input(&self.runner, input)?, options).await?))
         })
     }
@@ -97,17 +97,10 @@ impl<W: Workflow> Backend for Client<W> {
                     break;
                 }
             }
-            runs.retain(|run| {
-                let follows =
-                    |after| if query.newest_first { run.number < after } else { run.number > after };
-                run.workflow == self.runner.workflow_name()
-                    && (query.statuses.is_empty() || query.statuses.contains(&run.status))
-                    && query.after.is_none_or(follows)
-            });
-            runs.sort_by_key(|run| if query.newest_first { !run.number } else { run.number });
-            runs.dedup_by(|a, b| a.id == b.id);
-            runs.truncate(query.limit);
-            Ok(runs)
+            // A run that continues as new between two pages is in both.
+            let mut seen = HashSet::new();
+            runs.retain(|run| run.workflow == self.runner.workflow_name() && seen.insert(run.id.clone()));
+            Ok(__engine::select_runs(&query, runs))
         })
     }
 }

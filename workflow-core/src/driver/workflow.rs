@@ -1,9 +1,10 @@
 //! The trait that `#[workflow]` implements.
 
 use std::future::Future;
+use std::sync::Arc;
 
-use super::Runner;
-use crate::event::Stored;
+use super::AnyRunner;
+use crate::event::{Payload, Stored};
 use crate::graph::Graph;
 use crate::scheduler::RunError;
 use crate::step::{Code, Invocation, RetryPolicy, StepFuture};
@@ -22,12 +23,12 @@ pub trait Workflow: Send + Sync + Sized + 'static {
     /// Its steps and events, for diagrams and schemas.
     fn graph() -> Graph;
 
-    /// Runs it once, with default options. A [`Runner`] has the options, and can run it many times.
+    /// Runs it once, with default options. A [`Runner`](super::Runner) has the options, and can run it many times.
     ///
     /// # Cancel safety
     /// Dropping the future stops the run's work.
     fn run(self, input: Self::Input) -> impl Future<Output = Result<Self::Output, RunError>> + Send {
-        async move { Runner::new(self).run(input).await }
+        async move { AnyRunner::new(Arc::new(self), Self::graph()).run_to_end(Payload::new(input)).await.result() }
     }
 
     /// Calls step number `step`.

@@ -1,6 +1,5 @@
 //! JSON that gives back what went in, and its digest.
 
-use std::fmt;
 use std::hash::Hasher;
 
 use serde::{Deserialize, Serialize, ser};
@@ -70,12 +69,6 @@ fn feed(json: &Value, hasher: &mut SipHasher24) {
 struct Audit {
     depth: usize,
     in_some: bool,
-}
-
-impl ser::Error for PayloadError {
-    fn custom<T: fmt::Display>(message: T) -> Self {
-        Self::new(message)
-    }
 }
 
 type Verdict<T = ()> = Result<T, PayloadError>;

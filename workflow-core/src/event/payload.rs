@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::{Digest, Stored, json, panic_text};
+use super::{Digest, PayloadError, Stored, json, panic_text};
 
 /// A value of a run, such as its result or state: the value itself, or the JSON that it was stored as.
 #[derive(Clone)]
@@ -184,24 +184,6 @@ impl Codec {
         (self.0)(payload)
     }
 }
-
-/// A value is not of the type asked for, or has no faithful JSON form.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PayloadError(String);
-
-impl PayloadError {
-    pub(crate) fn new(reason: impl fmt::Display) -> Self {
-        Self(reason.to_string())
-    }
-}
-
-impl fmt::Display for PayloadError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for PayloadError {}
 
 /// Reads an optional payload so that a `null` value stays a value.
 pub(crate) fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Payload>, D::Error> {

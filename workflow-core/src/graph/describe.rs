@@ -1,9 +1,61 @@
-//! The parts of a [`Graph`](super::Graph), for programs to read.
+//! A [`Graph`] and its parts, for programs to read.
 
 use serde_json::Value;
 
-use super::table::{StepInfo, Table, ValueInfo};
+use super::table::{Graph, StepInfo, Table, ValueInfo};
 use crate::event::{Name, SchemaFn, Shape, TypeInfo, document};
+
+impl Graph {
+    /// The workflow's name: the `name` option, or else the type's.
+    pub fn name(&self) -> &'static str {
+        self.table.name
+    }
+
+    /// The doc comment of the impl block, or an empty string.
+    pub fn doc(&self) -> &'static str {
+        self.table.doc
+    }
+
+    /// The steps, in the order of their methods.
+    pub fn steps(&self) -> impl ExactSizeIterator<Item = Step> + use<> {
+        self.table.steps.iter().map(Step)
+    }
+
+    /// The step of this name.
+    pub fn step(&self, name: &str) -> Option<Step> {
+        self.steps().find(|step| step.name() == name)
+    }
+
+    /// Every event type, once for each role that it has, in order of first mention. Children list their own.
+    pub fn events(&self) -> Vec<EventType> {
+        EventType::all(self.table)
+    }
+
+    /// The event type of this stored name, in the first of its roles.
+    pub fn event(&self, name: &str) -> Option<EventType> {
+        self.events().into_iter().find(|event| event.name() == name)
+    }
+
+    /// The workflows that `children(..)` declares. These may lead back to this one.
+    pub fn children(&self) -> impl ExactSizeIterator<Item = Graph> + use<> {
+        self.table.children.iter().map(|child| child())
+    }
+
+    /// The `T` of `StartEvent<T>`.
+    pub fn input(&self) -> ValueType {
+        ValueType(&self.table.input)
+    }
+
+    /// The `T` of `StopEvent<T>`.
+    pub fn output(&self) -> ValueType {
+        ValueType(&self.table.output)
+    }
+
+    /// The type of the run's state, if a step takes one.
+    pub fn state(&self) -> Option<ValueType> {
+        self.table.state.as_ref().map(|(state, _)| ValueType(state))
+    }
+}
 
 /// One step of a workflow.
 #[derive(Clone, Copy, Debug)]

@@ -1,8 +1,26 @@
 //! Writes a diagram as Mermaid or DOT. Names are the user's text, so every label is escaped.
 
-use super::diagram::{Edge, Kind, Line, Node, Sheet};
+use super::Graph;
+use super::diagram::{self, Edge, Kind, Line, Node, Passage, Sheet};
 
-pub(super) fn mermaid(sheets: &[Sheet]) -> String {
+impl Graph {
+    /// A Mermaid flowchart of the steps, the events and the declared children. One graph always gives one text.
+    pub fn to_mermaid(&self) -> String {
+        mermaid(&diagram::sheets(*self))
+    }
+
+    /// The same diagram as [`to_mermaid`](Self::to_mermaid), for Graphviz.
+    pub fn to_dot(&self) -> String {
+        dot(self.name(), &diagram::sheets(*self))
+    }
+
+    /// A Mermaid flowchart of only these passages, in the order given.
+    pub(crate) fn passages_to_mermaid<'a>(&self, passages: impl IntoIterator<Item = Passage<'a>>) -> String {
+        mermaid(&[diagram::path(*self, passages)])
+    }
+}
+
+fn mermaid(sheets: &[Sheet]) -> String {
     let mut lines = vec!["flowchart TD".to_owned()];
     for sheet in sheets {
         let body = sheet.nodes.iter().map(mermaid_node).chain(sheet.edges.iter().map(mermaid_edge));
@@ -12,7 +30,7 @@ pub(super) fn mermaid(sheets: &[Sheet]) -> String {
     lines.join("\n") + "\n"
 }
 
-pub(super) fn dot(name: &str, sheets: &[Sheet]) -> String {
+fn dot(name: &str, sheets: &[Sheet]) -> String {
     let mut lines = vec![format!("digraph \"{}\" {{", dot_text(name))];
     for sheet in sheets {
         let body = sheet.nodes.iter().map(dot_node).chain(sheet.edges.iter().map(dot_edge));

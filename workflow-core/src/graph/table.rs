@@ -2,8 +2,21 @@
 
 use std::time::Duration;
 
-use super::Graph;
 use crate::event::{Codec, Payload, SchemaFn, Shape};
+
+/// The steps and events of a workflow, as `#[workflow]` read them from its signatures.
+///
+/// [`Workflow::graph`](crate::Workflow::graph) gives it, with no instance and no runtime.
+#[derive(Clone, Copy, Debug)]
+pub struct Graph {
+    pub(crate) table: &'static Table,
+}
+
+impl Graph {
+    pub(crate) const fn from_table(table: &'static Table) -> Self {
+        Self { table }
+    }
+}
 
 /// A workflow's routing table.
 #[derive(Debug)]

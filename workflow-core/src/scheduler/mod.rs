@@ -5,6 +5,9 @@
 //!
 //! Work forms a tree. A *flow* (the root workflow or a child) has a root *scope*. A scope holds calls,
 //! questions, batches and half-filled joins, and each item of a batch is a scope in turn.
+//!
+//! The data comes in layers, each using only the earlier ones: `names` and `time`, `plan`, `protocol`, `state`.
+//! Every other file holds the rules for one topic, as methods of [`Scheduler`].
 
 mod batches;
 mod calls;
@@ -15,11 +18,13 @@ mod inspect;
 mod joins;
 mod link;
 mod migrate;
+mod names;
 mod plan;
 mod protocol;
 mod questions;
 mod routing;
 mod state;
+mod time;
 mod waits;
 
 use std::collections::BTreeMap;
@@ -29,12 +34,13 @@ use smallvec::SmallVec;
 
 pub use inspect::PendingCall;
 pub(crate) use migrate::Piece;
+pub use names::{ChildRef, Id, Key, KeyKind, Parent, Source, StepRef};
 pub use plan::{Plan, PlanRef};
 pub use protocol::*;
 pub use routing::MAX_WAITING;
 pub(crate) use state::IdMap;
 use state::{Batch, Call, Flow, Question, Scope, Timer};
-pub use state::{Id, Key, KeyKind, Limits, Parent, StepRef, Time};
+pub use time::Time;
 
 use crate::event::{Message, Output, Payload, Shape};
 

@@ -163,11 +163,7 @@ impl RunStore for MemoryStore {
             } else {
                 Box::new(runs.by_number.range((cursor, Unbounded)))
             };
-            let matching = ordered.map(|(_, entry)| &entry.info).filter(|info| {
-                (query.workflows.is_empty() || query.workflows.contains(&info.workflow))
-                    && (query.statuses.is_empty() || query.statuses.contains(&info.status))
-                    && query.updated_before.is_none_or(|time| info.updated_at < time)
-            });
+            let matching = ordered.map(|(_, entry)| &entry.info).filter(|info| query.matches(info));
             Ok(matching.take(query.limit).cloned().collect())
         })
     }

@@ -6,6 +6,7 @@
 pub mod conformance;
 mod error;
 mod memory;
+pub(crate) mod support;
 mod types;
 
 use std::future::Future;

@@ -212,6 +212,13 @@ impl RunQuery {
     pub fn limit(self, limit: usize) -> Self {
         Self { limit, ..self }
     }
+
+    /// Whether a run passes the filters, wherever it stands in the order.
+    pub(super) fn matches(&self, run: &RunInfo) -> bool {
+        (self.workflows.is_empty() || self.workflows.contains(&run.workflow))
+            && (self.statuses.is_empty() || self.statuses.contains(&run.status))
+            && self.updated_before.is_none_or(|time| run.updated_at < time)
+    }
 }
 
 impl std::fmt::Display for RunStatus {

@@ -16,7 +16,7 @@ use futures_util::Stream;
 use serde_json::Value;
 use workflow_core::graph::Graph;
 use workflow_core::store::{RunInfo, RunQuery};
-use workflow_core::{AnyEvent, History, OpenQuestion, Outcome, QuestionId, RunError, StreamItem};
+use workflow_core::{AnyEvent, History, OpenQuestion, Outcome, QuestionId, RunError, RunOptions, StreamItem};
 
 pub use error::{BackendError, BackendErrorKind};
 
@@ -151,4 +151,9 @@ pub fn check_input<T: serde::de::DeserializeOwned>(input: &Value) -> Result<(), 
         };
         BackendError::new(BackendErrorKind::Invalid, message)
     })
+}
+
+/// The options for [`Backend::start`]. The debugger needs the payloads.
+pub fn run_options(id: String, state: Option<Value>) -> RunOptions {
+    state.into_iter().fold(RunOptions::new().id(id).payloads(true), RunOptions::state_json)
 }

@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use workflow_core::StreamItem;
 use workflow_core::store::{RunInfo, RunStatus};
 
+use super::common::{Reply, Shared, not_found, ok};
 use super::extract::{Param, Query};
+use super::listing;
 use super::stream::{self, Format};
-use super::{Reply, Shared, listing, not_found, ok};
 use crate::app::{Handler, Served};
 use crate::describe;
 use crate::wire::{ApiError, milliseconds, timeline, write_json};

@@ -8,9 +8,9 @@ use axum::response::IntoResponse;
 use serde_json::json;
 use workflow_core::{AnyEvent, OpenQuestion, QuestionId, StreamItem};
 
+use super::common::{Reply, Shared, ok};
 use super::extract::{Body, Param, Query, invalid};
 use super::stream::{self, Format};
-use super::{Reply, Shared, ok};
 use crate::app::Handler;
 use crate::backend::BackendError;
 use crate::describe::Catalog;

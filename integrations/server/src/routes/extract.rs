@@ -25,7 +25,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Param {
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
         // The last, since an application may nest us under parameters of its own.
         let all = Path::<Vec<String>>::from_request_parts(parts, state).await;
-        all.ok().and_then(|Path(mut all)| all.pop()).map(Self).ok_or_else(super::not_found)
+        all.ok().and_then(|Path(mut all)| all.pop()).map(Self).ok_or_else(super::common::not_found)
     }
 }
 

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use workflow_core::__engine::entry_json;
 use workflow_core::Outcome;
 
+use super::common::{Reply, Shared, ok};
 use super::extract::{Param, Query};
-use super::{Reply, Shared, ok};
 use crate::app::Handler;
 use crate::backend::{BackendError, BackendErrorKind, interruption};
 use crate::wire::{ApiError, Record, events, reply, timestamp};

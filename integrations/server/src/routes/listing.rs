@@ -9,8 +9,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use workflow_core::store::{RunInfo, RunQuery, RunStatus};
 
+use super::common::{Reply, Shared, ok};
 use super::extract::{Query, invalid};
-use super::{Reply, Shared, ok};
 use crate::app::{App, Handler, Served};
 use crate::backend::{BackendError, BackendErrorKind};
 use crate::wire::{ApiError, MAX_PAGE, Record};

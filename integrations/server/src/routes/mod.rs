@@ -1,5 +1,6 @@
 //! The HTTP routes.
 
+mod common;
 mod debugger;
 mod events;
 mod extract;
@@ -23,9 +24,7 @@ use serde_json::json;
 use crate::app::App;
 use crate::guard::Guard;
 use crate::wire::{ApiError, reply};
-
-type Reply = Result<Response, ApiError>;
-type Shared = State<Arc<App>>;
+use common::{Shared, not_found, ok};
 
 pub(crate) fn router(app: Arc<App>, guard: Guard) -> Router {
     let cors = guard.cors();
@@ -96,12 +95,4 @@ async fn wrong_method(method: Method) -> ApiError {
         Method::GET => not_found(),
         _ => ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "Method Not Allowed"),
     }
-}
-
-fn not_found() -> ApiError {
-    ApiError::new(StatusCode::NOT_FOUND, "Not Found")
-}
-
-fn ok(body: &impl serde::Serialize) -> Response {
-    reply(StatusCode::OK, body)
 }

@@ -8,9 +8,9 @@ use serde_json::{Map, Value};
 use workflow_core::__engine::check_options;
 use workflow_core::{Outcome, RunOptions, RunStatus};
 
+use super::common::{Reply, Shared, ok};
 use super::extract::{Body, Param};
 use super::handlers::record_reply;
-use super::{Reply, Shared, ok};
 use crate::app::{App, Handler, Served};
 use crate::backend::{BackendErrorKind, BackendRun, interruption};
 use crate::requests::{self, START_ERROR, Start};

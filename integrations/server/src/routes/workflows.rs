@@ -5,8 +5,8 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use serde_json::{Value, json};
 
+use super::common::{Reply, Shared, ok};
 use super::extract::Param;
-use super::{Reply, Shared, ok};
 use crate::describe;
 use crate::wire::ApiError;
 

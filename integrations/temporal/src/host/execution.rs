@@ -18,7 +18,7 @@ use workflow_core::{Outcome, RunError, StreamItem};
 
 use super::commands::Budget;
 use super::engine::{Command, Engine};
-use super::{Host, Recorder, Usage, raw};
+use super::parts::{Host, Recorder, Usage, raw};
 use crate::wire::{self, Blob};
 
 /// A step's own `timeout` is kept by its worker, and a lost worker is found by heartbeats.

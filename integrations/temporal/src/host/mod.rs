@@ -9,29 +9,23 @@
 mod commands;
 mod engine;
 mod execution;
+mod parts;
 mod state;
 
 use temporalio_client::WorkflowHistory;
 use temporalio_common::data_converters::RawValue;
-use temporalio_macros::{activities, workflow, workflow_methods};
-use temporalio_sdk::activities::{ActivityContext, ActivityError};
+use temporalio_macros::workflow_methods;
 use temporalio_sdk::workflow_replayer::{WorkflowReplayer, WorkflowReplayerOptions};
 use temporalio_sdk::{SyncWorkflowContext, WorkflowContext, WorkflowContextView, WorkflowResult};
 use workflow_core::__engine::{Rejection, Time};
 
 use crate::Error;
-use crate::wire::{self, Blob};
+use crate::wire;
 use engine::Engine;
 use execution::Execution;
+pub(crate) use parts::{Host, Recorder};
+use parts::{Usage, raw};
 pub(crate) use state::State;
-
-#[workflow]
-pub struct Host {
-    engine: Result<Engine, String>,
-    usage: Usage,
-    /// Whether a handler has changed the run since the main loop looked.
-    stirred: bool,
-}
 
 #[workflow_methods]
 impl Host {
@@ -92,39 +86,6 @@ impl Host {
         engine.advance(ctx.workflow_time().map(Time::from).unwrap_or_default());
         Some(engine)
     }
-}
-
-/// What an execution has put into its history.
-#[derive(Default)]
-struct Usage {
-    bytes: usize,
-    signals: u32,
-}
-
-impl Usage {
-    fn count(&mut self, value: &RawValue) {
-        self.bytes += value.payloads.iter().map(|blob| blob.data.len()).sum::<usize>();
-    }
-
-    /// At 51,200 events or 50 MiB Temporal ends a run without a word of why, and it takes only 10,000 signals.
-    fn is_near_limit(&self, events: u32) -> bool {
-        events > 45_000 || self.bytes > 40_000_000 || self.signals > 9_000
-    }
-}
-
-/// A local activity's result lands in the history together with the workflow task that made it.
-pub struct Recorder;
-
-#[activities]
-impl Recorder {
-    #[activity(name = "(stream)")]
-    pub async fn stream(_ctx: ActivityContext, items: RawValue) -> Result<RawValue, ActivityError> {
-        Ok(items)
-    }
-}
-
-fn raw(blob: Blob) -> RawValue {
-    RawValue::new(vec![blob])
 }
 
 /// Checks that this version of the library can take over a run, by replaying one execution's history.

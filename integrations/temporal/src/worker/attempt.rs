@@ -14,43 +14,23 @@ use temporalio_common::protos::temporal::api::workflowservice::v1::{
 };
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, sleep_until};
-use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 use tracing::field::Empty;
-use workflow_core::__engine::{Attempt, Code, Ending, Launch, Mailbox, Port, Report, Ticket};
+use workflow_core::__engine::{Attempt, Code, Ending, Launch, Mailbox, Port, Report};
 use workflow_core::{StepError, fatal};
 
-use super::lock;
+use super::call::{Activity, Address, Call};
 use super::outbox::Outbox;
-use super::tasks::{Activity, Shared};
+use super::shared::Shared;
+use super::sync::lock;
 use crate::rpc::{self, Patience};
-use crate::wire::{self, Batch, Blob, Delivery, Entry, Order, Origin};
+use crate::wire::{self, Batch, Blob, Entry, Origin};
 
 /// How long an attempt goes on after a continue-as-new without being adopted.
 const ADOPTION: Duration = Duration::from_secs(120);
 
 /// Keeps a run and a worker with other code from passing a call back and forth at full speed.
 const DECLINE_AFTER: Duration = Duration::from_millis(250);
-
-/// Names an attempt among those of all runs.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Address {
-    pub(super) run: String,
-    pub(super) tag: u32,
-    pub(super) ticket: Ticket,
-}
-
-pub(super) struct Call {
-    address: Address,
-    /// Replaced after each continue-as-new.
-    pub(super) activity: Mutex<Activity>,
-    mailbox: Option<Arc<Mailbox>>,
-    outbox: Arc<Outbox>,
-    stop: CancellationToken,
-    delivered: Mutex<u32>,
-    /// Whether the run may have heard which worker has it.
-    announced: AtomicBool,
-}
 
 struct Step {
     code: Arc<dyn Code>,
@@ -129,18 +109,6 @@ impl Call {
             span.record("error", error.message()).record("otel.status_code", "ERROR");
         }
         ended(ending)
-    }
-
-    pub(super) fn deliver(&self, delivery: Delivery) {
-        let mut delivered = lock(&self.delivered);
-        if delivery.number == *delivered {
-            *delivered += 1;
-            match (delivery.order, &self.mailbox) {
-                (Order::Notice(notice), Some(mailbox)) => mailbox.deliver(notice),
-                (Order::Notice(_), None) => {}
-                (Order::Stop, _) => self.stop.cancel(),
-            }
-        }
     }
 
     async fn send_news(&self, shared: &Shared, attempt: impl Future<Output = Entry>) {

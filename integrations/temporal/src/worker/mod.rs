@@ -1,12 +1,15 @@
 //! The process that executes runs and their steps.
 
+mod attempt;
 mod call;
 mod outbox;
+mod shared;
+mod sync;
 mod tasks;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use temporalio_client::ClientOptions;
@@ -23,7 +26,7 @@ use workflow_core::AnyRunner;
 use crate::host::{Host, Recorder};
 use crate::rpc::{self, Rpc};
 use crate::{Error, wire};
-use tasks::{Registered, Shared};
+use shared::{Registered, Shared};
 
 /// How many polls each task queue has open.
 const POLLERS: usize = 4;
@@ -177,11 +180,6 @@ async fn host(rpc: &Rpc, end: CancellationToken) -> Result<(), Error> {
 
 fn cannot_start(error: impl std::error::Error) -> Error {
     Error::caused("the worker cannot start", &error)
-}
-
-/// No user code runs under these locks, so their data stays sound.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl fmt::Debug for Worker {

@@ -10,7 +10,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit};
 use workflow_core::__engine::{Message, Port, Report, Ticket};
 use workflow_core::{PayloadError, Source};
 
-use super::lock;
+use super::sync::lock;
 use crate::wire::{self, Entry, MAX_VALUE};
 
 /// How long an event waits for others to share its signal.

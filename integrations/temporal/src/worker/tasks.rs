@@ -3,56 +3,20 @@
 //! This goes through the client, not the SDK's worker, whose activities have names fixed at compile time and
 //! hold their slot to the end. Ours bear their step's name, and outlive a continue-as-new.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use temporalio_client::grpc::WorkflowService;
-use temporalio_client::tonic::Code as Grpc;
 use temporalio_common::protos::temporal::api::failure::v1::Failure;
 use temporalio_common::protos::temporal::api::workflowservice::v1::{
-    PollActivityTaskQueueRequest, PollActivityTaskQueueResponse, RespondActivityTaskCompletedRequest,
-    RespondActivityTaskFailedRequest,
+    PollActivityTaskQueueRequest, PollActivityTaskQueueResponse, RespondActivityTaskFailedRequest,
 };
-use tokio::sync::{Semaphore, watch};
-use tokio_util::sync::CancellationToken;
-use workflow_core::__engine::{Code, PlanRef};
 
-use super::call::{Address, Call};
-use super::lock;
-use crate::rpc::{self, Patience, Rpc};
-use crate::wire::{self, Blob, Job, Task};
-
-pub(super) struct Registered {
-    pub(super) code: Arc<dyn Code>,
-    pub(super) plan: PlanRef,
-    pub(super) fingerprint: String,
-}
-
-/// What a worker's tasks share.
-pub(super) struct Shared {
-    pub(super) rpc: Arc<Rpc>,
-    pub(super) workflows: BTreeMap<String, Registered>,
-    /// For what only this worker can do: notices to its attempts, and the steps of their children.
-    pub(super) own_queue: String,
-    pub(super) slots: Arc<Semaphore>,
-    pub(super) unload_after: Duration,
-    pub(super) calls: Mutex<HashMap<Address, Arc<Call>>>,
-    /// Each unfinished activity holds a receiver.
-    pub(super) busy: watch::Sender<()>,
-    /// Stops every attempt.
-    pub(super) stop: CancellationToken,
-    /// Ends every request to Temporal.
-    pub(super) abort: CancellationToken,
-}
-
-#[derive(Clone)]
-pub(super) struct Activity {
-    pub(super) token: Vec<u8>,
-    /// Temporal's run id.
-    pub(super) execution: String,
-    pub(super) heartbeat_timeout: Duration,
-}
+use super::call::{Activity, Address, Call};
+use super::shared::Shared;
+use super::sync::lock;
+use crate::rpc::{self, Patience};
+use crate::wire::{self, Job, Task};
 
 impl Shared {
     pub(super) async fn poll(self: Arc<Self>, queue: String) {
@@ -121,23 +85,6 @@ impl Shared {
             abort.run_until_cancelled(work).await;
             drop(busy);
         });
-    }
-
-    /// Returns whether Temporal took the result.
-    pub(super) async fn complete(&self, activity: &Activity, result: Blob) -> bool {
-        let request = RespondActivityTaskCompletedRequest {
-            namespace: self.rpc.namespace.clone(),
-            task_token: activity.token.clone(),
-            result: wire::one(result),
-            identity: self.rpc.identity(),
-            ..Default::default()
-        };
-        let done =
-            self.rpc.call(Patience::Endless, request, WorkflowService::respond_activity_task_completed).await;
-        if let Some(status) = done.as_ref().err().filter(|status| status.code() != Grpc::NotFound) {
-            tracing::error!(%status, "Temporal refused an activity's result");
-        }
-        done.is_ok()
     }
 
     async fn refuse(&self, activity: Activity, reason: String) {

@@ -61,21 +61,23 @@ impl AnyRunner {
     }
 
     /// Gives the runs, and those that were refused.
-    pub(in crate::driver) async fn recover_any(&self) -> Result<(Vec<AnyRun>, Vec<RefusedRun>), RunError> {
+    pub(crate) async fn recover_any(
+        &self,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<(Vec<AnyRun>, Vec<RefusedRun>), RunError> {
         wait_for_closing(None).await;
         let (mut runs, mut refused) = (Vec::new(), Vec::new());
         let fetch = |info: RunInfo| {
             let runner = self.clone();
             async move { (runner.fetch(&info.id, false).await, info.id) }
         };
+        let mut unfinished = self.unfinished().await?;
+        unfinished.retain(|info| wanted(&info.id));
         // They are set going in order, so that the oldest are the first to pass `max_runs`.
-        overlap(self.unfinished().await?, fetch, |(fetched, id)| {
+        overlap(unfinished, fetch, |(fetched, id)| {
             match fetched.and_then(|fetched| self.install(&id, fetched)) {
                 Ok((run, _)) => runs.push(run),
-                Err(error) => {
-                    tracing::warn!(run_id = id, %error, "a stored run was not recovered");
-                    refused.push(RefusedRun { id, error });
-                }
+                Err(error) => refused.push(RefusedRun { id, error }),
             }
         })
         .await?;

@@ -2,13 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use super::{Join, Step, overlap};
+use super::{ListInput, Step, overlap};
 use crate::event::{Name, Shape, Wrapper};
 
 /// Nesting beyond this is left to be found as events arrive.
 const MAX_LEVELS: usize = 128;
 
 type Events = BTreeSet<Name>;
+
+/// A list input, and where it stands.
+#[derive(Debug)]
+pub struct Join {
+    pub step: u32,
+    pub slot: usize,
+    pub input: ListInput,
+}
 
 pub(super) fn batches(steps: &[Step], joins: &[Join]) -> Vec<(Vec<Name>, Vec<u32>)> {
     let kinds: BTreeSet<&Vec<Name>> = steps.iter().flat_map(Step::list_kinds).collect();

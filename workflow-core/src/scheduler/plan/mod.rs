@@ -13,8 +13,9 @@ use std::sync::{Arc, PoisonError, RwLock};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::SmallVec;
 
+use levels::Join;
 use outline::Outline;
-pub(super) use outline::{Access, ListInput, Slot, Step};
+pub(super) use outline::{Access, ListInput, Slot, Step, overlap};
 
 use super::StepRef;
 use crate::event::{Gather, Name, Wrapper};
@@ -54,23 +55,12 @@ pub(super) struct Route {
     pub(super) joins: SmallVec<[u32; 2]>,
 }
 
-#[derive(Debug)]
-pub(super) struct Join {
-    pub(super) step: u32,
-    pub(super) slot: usize,
-    pub(super) input: ListInput,
-}
-
 impl Deref for Plan {
     type Target = Outline;
 
     fn deref(&self) -> &Outline {
         &self.outline
     }
-}
-
-pub(super) fn overlap(left: &[Name], right: &[Name]) -> bool {
-    left.iter().any(|name| right.contains(name))
 }
 
 impl Plan {

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::overlap;
 use crate::event::{Arg, Gather, Name, Shape};
 use crate::graph::table::{StepInfo, Table};
 
@@ -163,4 +162,8 @@ impl Slot {
         let events = self.events.iter().map(|name| format!("`{name}`"));
         events.chain(self.lists.iter().map(list)).collect::<Vec<_>>().join(" or ")
     }
+}
+
+pub fn overlap(left: &[Name], right: &[Name]) -> bool {
+    left.iter().any(|name| right.contains(name))
 }

@@ -1,13 +1,12 @@
 //! The items of a run's event stream. Their serde form is a stored format.
 
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 use super::{OpenQuestion, Outcome, QuestionId};
 use crate::event::{AnyEvent, Arg, Message, Name, Named, Output, Payload, Shape, StepError, Stored, Wrapper};
-use crate::scheduler::{Id, Parent, Time};
+use crate::scheduler::{Source, Time};
 
 /// One numbered item of a run's stream.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -134,67 +133,6 @@ impl StreamItem {
             ItemKind::Missed(count) => Some(count),
             _ => None,
         }
-    }
-}
-
-/// One attempt at one call.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Source {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    child: Option<Arc<[ChildRef]>>,
-    step: Name,
-    call: Id,
-    attempt: u32,
-}
-
-impl Source {
-    pub(crate) fn new(parent: Option<&Parent>, step: Name, call: Id, attempt: u32) -> Self {
-        Self { child: parent.map(|parent| parent.path.clone()), step, call, attempt }
-    }
-
-    /// The child workflows that it lies in, outermost first. Empty for the root's own steps.
-    pub fn child(&self) -> &[ChildRef] {
-        self.child.as_deref().unwrap_or_default()
-    }
-
-    /// The step's name.
-    pub fn step(&self) -> &str {
-        &self.step
-    }
-
-    /// The call's number, unique in the run and the same for all its attempts.
-    pub fn call(&self) -> u64 {
-        self.call
-    }
-
-    /// The attempt's number, from 1.
-    pub fn attempt(&self) -> u32 {
-        self.attempt
-    }
-}
-
-/// A child workflow, and the call that runs it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ChildRef {
-    pub(crate) workflow: Name,
-    pub(crate) step: Name,
-    pub(crate) call: Id,
-}
-
-impl ChildRef {
-    /// The child's name.
-    pub fn workflow(&self) -> &str {
-        &self.workflow
-    }
-
-    /// The step that runs it.
-    pub fn step(&self) -> &str {
-        &self.step
-    }
-
-    /// That step's call.
-    pub fn call(&self) -> u64 {
-        self.call
     }
 }
 

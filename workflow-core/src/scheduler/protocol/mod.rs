@@ -9,12 +9,27 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use item::{ChildRef, CloseReason, EventSummary, ItemKind, Source, StreamItem};
+pub use item::{CloseReason, EventSummary, ItemKind, StreamItem};
 pub use outcome::{Outcome, RunError};
 pub use question::{OpenQuestion, QuestionId};
 
-use super::{Id, Key, Limits, Parent, PlanRef, StepRef};
+use super::{Id, Key, Parent, PlanRef, Source, StepRef};
 use crate::event::{Args, Asked, Digest, Message, Name, Output, Payload, StepError};
+
+/// A runner's limits on each of its runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    /// The longest chain of calls.
+    pub max_depth: u32,
+    /// The most time spent on anything but waiting for the outside.
+    pub timeout: Option<Duration>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_depth: 1_000, timeout: None }
+    }
+}
 
 /// Something that happened to a run.
 #[derive(Clone, Debug, Serialize, Deserialize)]

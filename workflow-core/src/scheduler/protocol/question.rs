@@ -7,9 +7,9 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::{RunError, Source};
+use super::RunError;
 use crate::event::{AnswerType, AnyEvent, Asked, Name, Question, rename};
-use crate::scheduler::{Id, Time};
+use crate::scheduler::{Id, Source, Time};
 
 /// Names one question of one run, for good. Its text form suits URLs and forms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Id, IdMap, StepRef, Time, Trail};
+use super::{IdMap, Trail};
 use crate::event::{Arg, Failure, Message, Name, Output};
-use crate::scheduler::Source;
+use crate::scheduler::{Id, Source, StepRef, Time};
 
 /// An item's place in its batch. Items that an item adds extend its position, so the order is depth-first.
 pub type Position = SmallVec<[u32; 4]>;

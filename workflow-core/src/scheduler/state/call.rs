@@ -1,22 +1,10 @@
 //! One call of a step, across all its attempts.
 
-use std::num::NonZeroU64;
-
 use serde::{Deserialize, Serialize};
 
-use super::{Id, Load, Position, Records, Time, Trail};
-use crate::event::{Args, Digest, Name, Payload};
-use crate::scheduler::{OpenQuestion, Reply};
-
-/// A step: stored by name, and found by index once linked to a plan.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct StepRef {
-    /// The step's name.
-    pub name: Name,
-    #[serde(skip)]
-    pub(crate) index: u32,
-}
+use super::{Load, Position, Record, Records, Trail};
+use crate::event::{Args, Digest, Payload};
+use crate::scheduler::{Id, Key, KeyKind, OpenQuestion, Reply, StepRef, Time};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Call {
@@ -113,49 +101,6 @@ pub struct Waiting {
     pub emission: Option<Box<Emission>>,
     /// The replies sent to this launch. One that saw fewer has a reply on its way.
     pub replies: u32,
-}
-
-/// Names one `once`, `ask`, `sleep` or `child` of a call, the same in every attempt.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Key {
-    /// Which of the four it is.
-    pub kind: KeyKind,
-    /// The name of the effect, question or workflow.
-    pub name: Name,
-    /// How many of this kind and name came before it.
-    pub occurrence: u32,
-    /// Stands for the `once` whose effect made it. Such keys are counted apart, since a later attempt skips them.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub within: Option<NonZeroU64>,
-}
-
-/// The kind of a [`Key`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[allow(missing_docs)]
-pub enum KeyKind {
-    Once,
-    Ask,
-    Sleep,
-    Child,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Record {
-    Asking { question: Id, digest: Option<Digest> },
-    Sleeping { timer: Id, until: Time },
-    Child { flow: Id, digest: Option<Digest> },
-    Done { reply: Reply, digest: Option<Digest> },
-}
-
-impl Record {
-    pub fn digest(&self) -> Option<Digest> {
-        match self {
-            Self::Asking { digest, .. } | Self::Child { digest, .. } | Self::Done { digest, .. } => *digest,
-            Self::Sleeping { .. } => None,
-        }
-    }
 }
 
 /// What a call's `Emitter` has put into a batch.

@@ -6,37 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Id, Key, Time};
 use crate::event::Payload;
-use crate::scheduler::{ChildRef, Outcome, PlanRef};
-
-/// A runner's limits on each of its runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Limits {
-    /// The longest chain of calls.
-    pub max_depth: u32,
-    /// The most time spent on anything but waiting for the outside.
-    pub timeout: Option<Duration>,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { max_depth: 1_000, timeout: None }
-    }
-}
-
-/// Where a child flow hangs in its run.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Parent {
-    /// The flow of the call that waits for it.
-    pub flow: Id,
-    /// That call.
-    pub call: Id,
-    /// Which of that call's children it is. Its name is the child's workflow.
-    pub key: Key,
-    /// All its ancestors, and itself last.
-    pub path: Arc<[ChildRef]>,
-}
+use crate::scheduler::{Id, Key, Limits, Outcome, Parent, PlanRef, Time};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Flow {

@@ -5,8 +5,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// Names a flow, scope, call, batch, question or sleep. Ids rise, and are never reused within a run.
-pub type Id = u64;
+use crate::scheduler::Id;
 
 /// Hands out entries only by id or in id order, so nothing can depend on hash order.
 #[derive(Clone, Debug)]

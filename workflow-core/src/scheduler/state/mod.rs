@@ -5,18 +5,14 @@ mod call;
 mod flow;
 mod id_map;
 mod records;
-mod time;
 mod trail;
 
 pub(super) use batch::{Batch, Chunk, Entry, Found, Partial, Position, Scope};
-pub(super) use call::{After, Call, Emission, Phase, Question, Record, Waiter};
-pub use call::{Key, KeyKind, StepRef};
+pub(super) use call::{After, Call, Emission, Phase, Question, Waiter};
 pub(super) use flow::{Flow, Load, Pool, Timer};
-pub use flow::{Limits, Parent};
-pub use id_map::Id;
 pub(crate) use id_map::IdMap;
+pub(super) use records::Record;
 use records::Records;
-pub use time::Time;
 pub(super) use trail::Trail;
 
 /// Stores a map as a list of pairs, since JSON has only strings for keys.

@@ -2,7 +2,26 @@
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Key, Record};
+use crate::event::Digest;
+use crate::scheduler::{Id, Key, Reply, Time};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    Asking { question: Id, digest: Option<Digest> },
+    Sleeping { timer: Id, until: Time },
+    Child { flow: Id, digest: Option<Digest> },
+    Done { reply: Reply, digest: Option<Digest> },
+}
+
+impl Record {
+    pub fn digest(&self) -> Option<Digest> {
+        match self {
+            Self::Asking { digest, .. } | Self::Child { digest, .. } | Self::Done { digest, .. } => *digest,
+            Self::Sleeping { .. } => None,
+        }
+    }
+}
 
 /// Sorted by key.
 #[derive(Clone, Debug, Default, Serialize)]

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Id;
 use crate::event::Name;
+use crate::scheduler::Id;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Trail {

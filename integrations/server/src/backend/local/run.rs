@@ -9,21 +9,24 @@ use tokio::sync::OnceCell;
 use workflow_core::store::{RunInfo, RunStore};
 use workflow_core::{AnyEvent, History, OpenQuestion, Outcome, QuestionId, Snapshot, StreamItem};
 
-use super::{Entry, Local, options};
-use crate::backend::{BackendError, BackendErrorKind, BackendFuture, BackendRun, ItemStream};
+use super::entries::{Entry, Local};
+use crate::backend::{BackendError, BackendErrorKind, BackendFuture, BackendRun, ItemStream, run_options};
 
-pub(super) struct LocalRun {
+struct LocalRun {
     local: Arc<Local>,
     id: String,
     /// Empty for a stored run until a request needs more than its summary.
     entry: OnceCell<Arc<Entry>>,
 }
 
-impl LocalRun {
-    pub(super) fn new(local: Arc<Local>, id: String, entry: Option<Arc<Entry>>) -> Self {
-        Self { local, id, entry: OnceCell::new_with(entry) }
+impl Local {
+    pub(super) fn handle(&self, id: &str, entry: Option<Arc<Entry>>) -> Arc<dyn BackendRun> {
+        let local = self.this.upgrade().expect("`self` lives in this `Arc`");
+        Arc::new(LocalRun { local, id: id.to_owned(), entry: OnceCell::new_with(entry) })
     }
+}
 
+impl LocalRun {
     async fn entry(&self) -> Result<&Arc<Entry>, BackendError> {
         Ok(self.entry.get_or_try_init(|| self.local.attach(&self.id)).await?)
     }
@@ -141,7 +144,8 @@ impl BackendRun for LocalRun {
         Box::pin(async move {
             let local = &self.local;
             let (slot, now) = (local.capacity.take()?, SystemTime::now());
-            let run = local.runner.fork(self.snapshot(position).await?, options(id.clone(), state)).await?;
+            let run =
+                local.runner.fork(self.snapshot(position).await?, run_options(id.clone(), state)).await?;
             Ok(local.handle(&id, Some(local.adopt(run, now, slot))))
         })
     }
