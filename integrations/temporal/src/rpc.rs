@@ -3,19 +3,24 @@
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use serde::de::DeserializeOwned;
 use temporalio_client::grpc::WorkflowService;
 use temporalio_client::request_extensions::RetryConfigForCall;
 use temporalio_client::tonic::{Code, Request, Response, Status};
 use temporalio_client::{Connection, RetryOptions};
 use temporalio_common::protos::temporal::api::common::v1::WorkflowExecution;
+use temporalio_common::protos::temporal::api::enums::v1::QueryRejectCondition;
+use temporalio_common::protos::temporal::api::query::v1::WorkflowQuery;
 use temporalio_common::protos::temporal::api::taskqueue::v1::TaskQueue;
 use temporalio_common::protos::temporal::api::workflowservice::v1::{
-    DescribeWorkflowExecutionRequest, DescribeWorkflowExecutionResponse,
+    DescribeWorkflowExecutionRequest, DescribeWorkflowExecutionResponse, QueryWorkflowRequest,
 };
 use tokio::time::Instant;
 use workflow_core::__engine::random;
 use workflow_core::RunError;
 use workflow_core::store::{StoreError, StoreErrorKind};
+
+use crate::wire::{self, Look};
 
 /// How long a caller's request is tried.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
@@ -82,6 +87,28 @@ impl Rpc {
         let request =
             DescribeWorkflowExecutionRequest { namespace: self.namespace.clone(), execution: latest(id) };
         self.call(patience, request, WorkflowService::describe_workflow_execution).await
+    }
+
+    /// Asks a run's Temporal workflow. `None` if `unless` holds.
+    pub(crate) async fn look<T: DeserializeOwned>(
+        &self,
+        id: &str,
+        look: Look,
+        unless: QueryRejectCondition,
+    ) -> Result<Option<T>, RunError> {
+        let (query_type, query_args) = (wire::QUERY.to_owned(), wire::one(wire::encode(&look)));
+        let request = QueryWorkflowRequest {
+            namespace: self.namespace.clone(),
+            execution: latest(id),
+            query: Some(WorkflowQuery { query_type, query_args, ..Default::default() }),
+            query_reject_condition: unless.into(),
+        };
+        let reply = self.call(Patience::Brief, request, WorkflowService::query_workflow).await;
+        let reply = reply.map_err(|status| failed(id, &status))?;
+        if reply.query_rejected.is_some() {
+            return Ok(None);
+        }
+        wire::decode(wire::first(&reply.query_result)).map(Some).map_err(|reason| unreadable(id, reason))
     }
 
     pub(crate) fn identity(&self) -> String {

@@ -143,6 +143,9 @@ pub(crate) enum Look {
 pub(crate) struct Summary {
     pub(crate) status: String,
     pub(crate) next_seq: u64,
+    /// How many bytes of its stream are not in the history yet.
+    #[serde(default)]
+    pub(crate) unrecorded: usize,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -12,11 +12,9 @@ use temporalio_common::protos::temporal::api::enums::v1::{
     QueryRejectCondition, UpdateWorkflowExecutionLifecycleStage as Stage,
 };
 use temporalio_common::protos::temporal::api::history::v1::History;
-use temporalio_common::protos::temporal::api::query::v1::WorkflowQuery;
 use temporalio_common::protos::temporal::api::update::v1 as update;
 use temporalio_common::protos::temporal::api::workflowservice::v1::{
-    GetWorkflowExecutionHistoryRequest, QueryWorkflowRequest, RequestCancelWorkflowExecutionRequest,
-    UpdateWorkflowExecutionRequest,
+    GetWorkflowExecutionHistoryRequest, RequestCancelWorkflowExecutionRequest, UpdateWorkflowExecutionRequest,
 };
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 use workflow_core::__engine::{self, Rejection};
@@ -271,35 +269,13 @@ impl<W: Workflow> RemoteRun<W> {
 
 impl Inner {
     async fn look<T: DeserializeOwned>(&self, look: Look) -> Result<T, RunError> {
-        let found = self.query(look, QueryRejectCondition::None).await?;
+        let found = self.rpc.look(&self.id, look, QueryRejectCondition::None).await?;
         found.ok_or_else(|| rpc::unreadable(&self.id, "Temporal rejected the query"))
     }
 
     /// `None` if the run has ended. One that was terminated does not know that itself.
     async fn look_if_open<T: DeserializeOwned>(&self, look: Look) -> Result<Option<T>, RunError> {
-        self.query(look, QueryRejectCondition::NotOpen).await
-    }
-
-    async fn query<T: DeserializeOwned>(
-        &self,
-        look: Look,
-        unless: QueryRejectCondition,
-    ) -> Result<Option<T>, RunError> {
-        let (query_type, query_args) = (wire::QUERY.to_owned(), wire::one(wire::encode(&look)));
-        let request = QueryWorkflowRequest {
-            namespace: self.rpc.namespace.clone(),
-            execution: rpc::latest(&self.id),
-            query: Some(WorkflowQuery { query_type, query_args, ..Default::default() }),
-            query_reject_condition: unless.into(),
-        };
-        let reply = self.rpc.call(Patience::Brief, request, WorkflowService::query_workflow).await;
-        let reply = reply.map_err(|status| rpc::failed(&self.id, &status))?;
-        if reply.query_rejected.is_some() {
-            return Ok(None);
-        }
-        wire::decode(wire::first(&reply.query_result))
-            .map(Some)
-            .map_err(|reason| rpc::unreadable(&self.id, reason))
+        self.rpc.look(&self.id, look, QueryRejectCondition::NotOpen).await
     }
 
     async fn question(&self, id: QuestionId) -> Result<OpenQuestion, AnswerError> {

@@ -298,7 +298,12 @@ impl Engine {
         let (scheduler, next_seq) = (&self.state.scheduler, self.header.next_seq);
         match look {
             Look::Summary => {
-                wire::encode(&Summary { status: scheduler.status().as_str().to_owned(), next_seq })
+                let unrecorded = self.unrecorded.iter().map(Vec::len).sum();
+                wire::encode(&Summary {
+                    status: scheduler.status().as_str().to_owned(),
+                    next_seq,
+                    unrecorded,
+                })
             }
             Look::Question(id) => wire::encode(&scheduler.open_question(id)),
             Look::State => wire::encode(&scheduler.state().into_iter().collect::<Vec<_>>()),

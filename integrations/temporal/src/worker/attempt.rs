@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 use temporalio_client::grpc::WorkflowService;
 use temporalio_client::tonic::{Code as Grpc, Status};
-use temporalio_common::protos::temporal::api::enums::v1::WorkflowExecutionStatus;
+use temporalio_common::protos::temporal::api::enums::v1::{QueryRejectCondition, WorkflowExecutionStatus};
 use temporalio_common::protos::temporal::api::workflowservice::v1::{
     RecordActivityTaskHeartbeatRequest, SignalWorkflowExecutionRequest,
 };
@@ -24,10 +24,13 @@ use super::outbox::Outbox;
 use super::shared::Shared;
 use super::sync::lock;
 use crate::rpc::{self, Patience};
-use crate::wire::{self, Batch, Blob, Entry, Origin};
+use crate::wire::{self, Batch, Blob, Entry, Look, Origin, Summary};
 
 /// How long an attempt goes on after a continue-as-new without being adopted.
 const ADOPTION: Duration = Duration::from_secs(120);
+
+/// How many bytes an attempt sends before it waits for the run.
+const MAX_AHEAD: usize = 500_000;
 
 /// Keeps a run and a worker with other code from passing a call back and forth at full speed.
 const DECLINE_AFTER: Duration = Duration::from_millis(250);
@@ -121,7 +124,7 @@ impl Call {
             number += 1;
             wire::encode(&Batch { tag, ticket, worker, number: number - 1, entries })
         };
-        let mut sent = Ok(());
+        let (mut sent, mut ahead) = (Ok(()), 0);
         let last = loop {
             tokio::select! {
                 biased;
@@ -129,7 +132,7 @@ impl Call {
                 () = self.outbox.due(), if sent.is_ok() => {}
                 () = sleep_until(announce_at), if !self.announced.load(Ordering::Relaxed) => {}
             }
-            sent = self.signal(shared, batch(self.outbox.take().0)).await;
+            sent = self.paced(shared, batch(self.outbox.take().0), &mut ahead).await;
             if sent.is_err() {
                 self.stop.cancel();
             }
@@ -148,7 +151,7 @@ impl Call {
             }
             match self.outbox.take() {
                 (entries, true) => break batch(entries),
-                (entries, false) => sent = self.signal(shared, batch(entries)).await,
+                (entries, false) => sent = self.paced(shared, batch(entries), &mut ahead).await,
             }
         };
         let activity = lock(&self.activity).clone();
@@ -162,6 +165,21 @@ impl Call {
     fn push_failure(&self, reason: String) {
         // It is short, and has no value in it, so it fits.
         let _ = self.outbox.push(&failed(format!("{reason:.2000}")));
+    }
+
+    /// Sends a signal, and now and then lets the run catch up. It can continue as new only once it has recorded
+    /// all that it was sent, and Temporal ends a run whose history overflows meanwhile.
+    async fn paced(&self, shared: &Shared, batch: Blob, ahead: &mut usize) -> Result<(), Status> {
+        *ahead += batch.data.len();
+        self.signal(shared, batch).await?;
+        if *ahead > MAX_AHEAD {
+            *ahead = 0;
+            let look = || shared.rpc.look(&self.address.run, Look::Summary, QueryRejectCondition::NotOpen);
+            while let Ok(Some(Summary { unrecorded: 1.., .. })) = look().await {
+                sleep(Duration::from_millis(50)).await;
+            }
+        }
+        Ok(())
     }
 
     async fn signal(&self, shared: &Shared, batch: Blob) -> Result<(), Status> {

@@ -284,6 +284,43 @@ fn slow_a_step_may_be_64_megabytes_ahead_of_temporal() {
     });
 }
 
+/// Its calls all return at the same moment.
+struct Avalanche(Gate);
+
+#[workflow(output = ())]
+impl Avalanche {
+    #[step]
+    async fn open(&self, count: StartEvent<u64>) -> Vec<Item> {
+        (0..count.0).map(Item).collect()
+    }
+
+    #[step(workers = 100)]
+    async fn fall(&self, item: Item) -> InputRequired<Noise> {
+        let noise = noise(item.0, 1_000_000);
+        self.0.pass().await;
+        InputRequired::new(noise)
+    }
+
+    #[step]
+    async fn hear(&self, _: HumanResponse<Noise>) {}
+}
+
+#[test]
+#[ignore = "needs `temporal` on PATH"]
+fn slow_results_that_overflow_the_history_abort_the_run() {
+    let server = Server::start(None, &[]);
+    play(LIMIT, async {
+        let (temporal, gate) = (quiet(&server).await, Gate::default());
+        let runner = Runner::new(Avalanche(gate.clone()));
+        tokio::spawn(temporal.worker().workflow(&runner).run_until(std::future::pending()));
+        let run = temporal.client(&runner).start(55).await.unwrap();
+        gate.holds(55).await;
+        gate.open();
+        let error = run.result().await.unwrap_err();
+        assert!(matches!(&error, RunError::Aborted { reason, .. } if reason.contains("history")), "{error}");
+    });
+}
+
 type Ten<T> = (T, T, T, T, T, T, T, T, T, T);
 
 fn ten<T: Clone>(value: T) -> Ten<T> {
@@ -311,7 +348,7 @@ impl Backlog {
 
 #[test]
 #[ignore = "needs `temporal` on PATH"]
-fn slow_a_run_with_100000_waiting_calls_refuses_events() {
+fn a_run_with_100000_waiting_calls_refuses_events() {
     let server = Server::start(None, &[]);
     play(LIMIT, async {
         let (temporal, runner) = (quiet(&server).await, Runner::new(Backlog));
