@@ -131,6 +131,7 @@ fn the_first_64_words_of_a_question_are_weighed() {
     let confidence = |question: String| {
         ask(example("rerank_rag").arg("--docs").arg(root.path()), &question).0["confidence"].as_f64().unwrap()
     };
-    let whole = confidence(words(64));
-    assert!(confidence(words(63) + " zebra") < whole && confidence(words(64) + " zebra") == whole);
+    let others = |count: u8| Vec::from_iter((0..count).map(|n| format!("z{n}"))).join(" ");
+    assert_eq!(confidence(format!("{} {}", words(64), others(200))), 1.0);
+    assert_eq!(confidence(format!("{} {}", others(64), words(64))), 0.0);
 }

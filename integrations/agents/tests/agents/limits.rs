@@ -137,6 +137,7 @@ async fn a_connection_has_ten_seconds() {
 }
 
 #[tokio::test]
+#[ignore = "takes half a minute in a debug build; run .ci/suites/limits"]
 async fn a_reply_of_nearly_64_mebibytes_is_taken() {
     let piece = "x".repeat((1 << 16) - 100);
     let mut events = vec![delta(json!({"content": piece})); 1_024];
