@@ -210,10 +210,10 @@ def test_twenty_questions_have_a_form_and_the_rest_follow(page):
 
 
 def test_only_the_end_of_a_long_stream_is_shown(page):
-    open_run(page, "flood", {"tokens": 60, "calls": 0})
+    open_run(page, "flood", {"tokens": 0, "calls": 0, "notes": 51})
     expect(region(page, "Result")).to_be_visible()
     rows(page).first.click()
-    expect(region(page, "Details")).to_contain_text("last 50 of 60")
+    expect(region(page, "Details")).to_contain_text("last 50 of 51")
     text = "a" * 1_000 + "b" * 19_999
     open_run(page, "review", {"input": text})
     expect(region(page, "Streamed text").locator(".tokens")).to_have_text("B" * 19_999 + "!")

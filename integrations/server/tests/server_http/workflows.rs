@@ -248,6 +248,9 @@ pub struct Piece(u32);
 pub struct Volume {
     tokens: u32,
     calls: u32,
+    /// Published events that are not text.
+    #[serde(default)]
+    notes: u8,
 }
 
 pub struct Flood;
@@ -257,6 +260,7 @@ impl Flood {
     #[step]
     async fn pour(&self, volume: StartEvent<Volume>, ctx: Context) -> Vec<Piece> {
         (0..volume.tokens).for_each(|number| ctx.publish(Token { delta: format!("{number} ") }));
+        (0..volume.notes).for_each(|percent| ctx.publish(Progress { percent }));
         (0..volume.calls).map(Piece).collect()
     }
 
