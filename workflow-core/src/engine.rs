@@ -19,7 +19,7 @@ pub use crate::step::{Attempt, Code, Mailbox, Port};
 pub use crate::store::support::*;
 use crate::{
     AnswerError, AnyEvent, AnyRun, AnyRunner, Graph, HistoryEntry, ItemKind, OpenQuestion, Outcome, Payload,
-    RefusedRun, RunError, RunOptions, RunStatus, SendError, Source, StreamItem,
+    RunError, RunOptions, RunStatus, SendError, Source, StreamItem,
 };
 
 /// The workflow, its plan and its limits.
@@ -27,12 +27,12 @@ pub fn parts(runner: &AnyRunner) -> (Arc<dyn Code>, PlanRef, Limits) {
     runner.parts()
 }
 
-/// `Runner::recover`, for the runs whose ids are `wanted`. It logs nothing.
-pub async fn recover(
+pub async fn recover_each(
     runner: &AnyRunner,
     wanted: impl Fn(&str) -> bool,
-) -> Result<(Vec<AnyRun>, Vec<RefusedRun>), RunError> {
-    runner.recover_any(wanted).await
+    then: impl FnMut(String, Result<AnyRun, RunError>),
+) -> Result<(), RunError> {
+    runner.recover_each(wanted, then).await
 }
 
 pub fn check_input(runner: &AnyRunner, input: Value) -> Result<Payload, RunError> {

@@ -207,7 +207,8 @@ impl Onion {
     #[step]
     async fn core(&self, Layer(children): Layer<8>, ctx: Context) -> Result<StopEvent<()>> {
         match children {
-            0 => _ = ctx.ask(Finish).await?,
+            0 if ctx.ask(Finish).await? => {}
+            0 => ctx.child(self.0.get().unwrap(), 0).await?,
             _ => ctx.child(self.0.get().unwrap(), children - 1).await?,
         }
         Ok(StopEvent(()))
@@ -222,12 +223,16 @@ async fn batches_and_children_nest_512_levels() {
     run.next_question().await.unwrap();
     let snapshot = run.snapshot().await.unwrap();
     run.cancel().await;
-    let run = onion.resume(snapshot).unwrap();
-    run.answer::<Finish>(run.next_question().await.unwrap().id(), true).await.unwrap();
-    run.await.unwrap();
+    let resume = async |finish| {
+        let run = onion.resume(snapshot.clone()).unwrap();
+        run.answer::<Finish>(run.next_question().await.unwrap().id(), finish).await.unwrap();
+        soon(run).await
+    };
+    let too_deep = |error: RunError| assert!(error.to_string().contains("only 512 levels"), "{error}");
+    resume(true).await.unwrap();
+    too_deep(resume(false).await.unwrap_err());
 
     // The 513th level is a child in one run, and a batch in the other. Either stays readable.
-    let too_deep = |error: RunError| assert!(error.to_string().contains("only 512 levels"), "{error}");
     let onion = onion.clone().store(MemoryStore::new());
     too_deep(soon(onion.start_with(57, named("child")).await.unwrap()).await.unwrap_err());
     too_deep(soon(onion.retry("child").await.unwrap()).await.unwrap_err());

@@ -183,10 +183,7 @@ impl<W: Workflow> Runner<W> {
     /// # Errors
     /// Only if the store cannot list them. A run that cannot be taken up is in [`Recovered::refused`].
     pub async fn recover(&self) -> Result<Recovered<W>, RunError> {
-        let (runs, refused) = self.any.recover_any(|_| true).await?;
-        for run in &refused {
-            tracing::warn!(run_id = run.id, error = %run.error, "a stored run was not recovered");
-        }
+        let (runs, refused) = self.any.recover_any().await?;
         Ok(Recovered::new(runs.into_iter().map(Run::detached).collect(), refused))
     }
 }

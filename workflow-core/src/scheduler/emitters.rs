@@ -12,7 +12,8 @@ impl Scheduler {
     pub(super) fn open_emission(&mut self, id: Id) {
         let Some(call) = self.calls.get(id).filter(|call| call.emission().is_none()) else { return };
         let Some(plan) = self.plan(call.flow) else { return };
-        let (step, scope, trail) = (plan.step(call.step.index), call.scope, call.trail.clone());
+        let (step, scope, mut trail) = (plan.step(call.step.index), call.scope, call.trail.clone());
+        trail.drop_spent_marks(|batch| self.may_pair(scope, batch));
         let of = step.emitter.as_deref().unwrap_or_default();
         let (batch, prefix) = self.extend_enclosing(scope, of).unwrap_or_else(|| {
             let batch = self.open_batch(scope, trail, Some(step.in_flight.unwrap_or(IN_FLIGHT)));

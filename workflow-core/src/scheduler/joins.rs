@@ -1,14 +1,14 @@
 //! Steps with several inputs: which events belong together.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::plan::Step;
 use super::state::{Batch, Entry, Partial, Scope, Trail, Waiter};
 use super::{Id, Plan, Scheduler};
-use crate::event::{Arg, Args};
+use crate::event::{Arg, Args, Name};
 
 /// How many failed batches a scope gathers between two looks for those that it can forget.
-const SWEEP_EVERY: usize = 1_024;
+const SWEEP_EVERY: usize = 32;
 
 impl Scheduler {
     pub(super) fn fill_join(
@@ -66,24 +66,40 @@ impl Scheduler {
         self.batches.get(batch).is_some() || self.scopes.get(scope).is_some_and(remembers)
     }
 
-    /// Notes a failed batch. Now and then it forgets those that nothing in the scope has a mark of.
+    /// Notes a failed batch, and now and then forgets those that no longer matter.
     pub(super) fn remember_lost(&mut self, id: Id, batch: Batch) {
-        let Some(scope) = self.scopes.get(batch.scope) else { return };
+        let due = |scope: &&Scope| scope.lost.len() % SWEEP_EVERY == SWEEP_EVERY - 1;
+        let needed =
+            self.scopes.get(batch.scope).filter(due).map(|scope| self.needed_losses(scope, &batch.trail));
+        let Some(scope) = self.scopes.get_mut(batch.scope) else { return };
+        if let Some(needed) = needed {
+            scope.lost.retain(|(batch, _)| needed.contains(batch));
+        }
+        scope.lost.push((id, batch.of));
+    }
+
+    /// The failed batches that something in a scope, or with the trail `also`, may yet be found to belong to.
+    /// Of those with the same events, that can only be its latest.
+    fn needed_losses(&self, scope: &Scope, also: &Trail) -> BTreeSet<Id> {
         let trail = |work: Id| match self.questions.get(&work).map(|question| &question.waiter) {
             Some(Waiter::Scope { trail, .. }) => Some(trail),
             _ => {
                 self.calls.get(work).map(|call| &call.trail).or_else(|| Some(&self.batches.get(work)?.trail))
             }
         };
-        let marked: Option<BTreeSet<Id>> = (scope.lost.len() % SWEEP_EVERY == SWEEP_EVERY - 1).then(|| {
-            let trails = scope.work.ids().into_iter().filter_map(trail).chain([&batch.trail]);
-            trails.chain(scope.entries().map(|entry| &entry.trail)).flat_map(Trail::marks).copied().collect()
-        });
-        let Some(scope) = self.scopes.get_mut(batch.scope) else { return };
-        if let Some(marked) = marked {
-            scope.lost.retain(|(batch, _)| marked.contains(batch));
-        }
-        scope.lost.push((id, batch.of));
+        let lost: BTreeMap<Id, &Vec<Name>> = scope.lost.iter().map(|(id, of)| (*id, of)).collect();
+        let latest = |trail: &Trail| {
+            let marks = trail.marks().iter().filter_map(|mark| Some((*lost.get(mark)?, *mark)));
+            marks.fold(BTreeMap::new(), |mut latest, (of, mark)| {
+                latest.insert(of, mark);
+                latest
+            })
+        };
+        let trails = scope.work.ids().into_iter().filter_map(trail).chain([also]);
+        trails
+            .chain(scope.entries().map(|entry| &entry.trail))
+            .flat_map(|trail| latest(trail).into_values())
+            .collect()
     }
 
     /// Chooses one entry of each slot: the oldest, except that a list goes with its opener's descendants.

@@ -102,8 +102,8 @@ async fn the_backoff_doubles_from_half_a_second_and_is_at_most_a_minute() {
         waited.as_secs_f64()
     };
     // Jitter takes up to a quarter off.
-    assert!(waited(6, |endpoint| endpoint.attempts(7)).await >= 0.75 * 31.5);
-    assert!((45.0..600.0).contains(&waited(1, |endpoint| endpoint.backoff(Duration::MAX)).await));
+    assert!((0.75 * 31.5..55.0).contains(&waited(6, |endpoint| endpoint.attempts(7)).await));
+    assert!((45.0..85.0).contains(&waited(1, |endpoint| endpoint.backoff(Duration::MAX)).await));
 }
 
 #[tokio::test]
@@ -133,7 +133,7 @@ async fn a_connection_has_ten_seconds() {
         OpenAi::new(&OpenAiEndpoint::new(format!("http://{address}/v1")).attempts(1), "test").unwrap();
     let (reply, waited) = hurried(model.chat(&ChatRequest::user("hello"))).await;
     assert_eq!(reply.unwrap_err().kind(), ModelErrorKind::Unavailable);
-    assert!((10..300).contains(&waited.as_secs()), "{waited:?}");
+    assert!((10..30).contains(&waited.as_secs()), "{waited:?}");
 }
 
 #[tokio::test]

@@ -16,6 +16,7 @@ use workflow_server::Server;
 use crate::client::{Client, types};
 use crate::workflows::Approval;
 
+#[derive(Default)]
 struct Unreliable {
     store: MemoryStore,
     down: Arc<AtomicBool>,
@@ -34,6 +35,12 @@ impl RunStore for Unreliable {
     }
 
     fn claim<'a>(&'a self, id: &'a str) -> StoreFuture<'a, Lease> {
+        if self.down.load(Ordering::SeqCst) {
+            return Box::pin(async {
+                tokio::time::sleep(Duration::from_secs(60)).await;
+                Err(StoreError::new(StoreErrorKind::Io, "the database is away"))
+            });
+        }
         self.store.claim(id)
     }
 
@@ -85,4 +92,21 @@ async fn a_failed_write_interrupts_a_run_and_does_not_end_it() {
     client.answer("a", true.into()).await.ok();
     assert_eq!(types(&rest.rest().await), ["Progress", "StopEvent"]);
     assert_eq!(client.get("/handlers/a").await.result(), "x: true");
+}
+
+#[tokio::test(start_paused = true)]
+async fn start_up_does_not_wait_out_an_outage_for_every_run() {
+    let store = Unreliable::default();
+    let earlier = Runner::new(Approval).store(store.store.clone());
+    (0..1_000).for_each(|_| drop(earlier.start(String::new()).detach()));
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    earlier.shutdown(Duration::ZERO).await;
+
+    store.down.store(true, Ordering::SeqCst);
+    let server = Server::new().workflow("approval", Runner::new(Approval).store(store));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let began = tokio::time::Instant::now();
+    let error = server.serve_until(listener, std::future::pending()).await.unwrap_err();
+    assert!(error.to_string().contains("the database is away"), "{error}");
+    assert_eq!(began.elapsed().as_secs(), 60);
 }

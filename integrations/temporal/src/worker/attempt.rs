@@ -32,6 +32,9 @@ const ADOPTION: Duration = Duration::from_secs(120);
 /// How many bytes an attempt sends before it waits for the run.
 const MAX_AHEAD: usize = 500_000;
 
+/// The longest that it then waits, since other calls may keep the run behind.
+const CATCHING_UP: Duration = Duration::from_secs(10);
+
 /// Keeps a run and a worker with other code from passing a call back and forth at full speed.
 const DECLINE_AFTER: Duration = Duration::from_millis(250);
 
@@ -175,9 +178,12 @@ impl Call {
         if *ahead > MAX_AHEAD {
             *ahead = 0;
             let look = || shared.rpc.look(&self.address.run, Look::Summary, QueryRejectCondition::NotOpen);
-            while let Ok(Some(Summary { unrecorded: 1.., .. })) = look().await {
-                sleep(Duration::from_millis(50)).await;
-            }
+            let caught_up = async {
+                while let Ok(Some(Summary { unrecorded: 1.., .. })) = look().await {
+                    sleep(Duration::from_millis(50)).await;
+                }
+            };
+            let _ = tokio::time::timeout(CATCHING_UP, caught_up).await;
         }
         Ok(())
     }

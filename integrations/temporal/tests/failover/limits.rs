@@ -1,4 +1,4 @@
-//! The limits that only a very wide run, a very heavy one, or very many runs reach.
+//! The limits that only a very wide, long or heavy run, or very many runs reach.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use workflow_temporal::{Config, RemoteRun, Temporal, Worker};
 
 use crate::LIMIT;
 use crate::support::{Server, connect, play, read};
-use crate::workflows::{Item, Square};
+use crate::workflows::{Chain, Item, Square};
 
 /// With few heartbeats, since the development server has to store each.
 async fn quiet(server: &Server) -> Temporal {
@@ -393,5 +393,20 @@ fn slow_a_listing_has_the_latest_10000_runs() {
             records.map(|run| run["handler_id"].as_str().unwrap().parse().unwrap()).collect();
         ids.sort_unstable();
         assert!(ids.into_iter().eq(0..10_000) && listing.get("next").is_none());
+    });
+}
+
+#[test]
+#[ignore = "needs `temporal` on PATH"]
+fn slow_a_chain_of_5000_steps_finishes() {
+    let server = Server::start(None, &[]);
+    play(LIMIT, async {
+        let temporal = connect(crate::fleet::config(&server.address())).await;
+        let runner = Runner::new(Chain).max_depth(6_000);
+        tokio::spawn(temporal.worker().workflow(&runner).run_until(std::future::pending()));
+        let run = temporal.client(&runner).start(5_000).await.unwrap();
+        assert_eq!(run.result().await.unwrap(), 5_000 * 5_001 / 2);
+        assert_eq!(crate::finished(&read(run.events()).await, "add").count(), 5_000);
+        assert!(crate::executions(&server, run.id()) > 5, "it did not continue as new");
     });
 }

@@ -15,7 +15,7 @@ use support::{Server, connect, play, read};
 use workflow_core::prelude::*;
 use workflow_core::{ItemKind, OpenQuestion, StreamItem};
 use workflow_temporal::{Config, RemoteEvents, RemoteRun};
-use workflows::{Chain, Desk, Item, Proceed, Squares};
+use workflows::{Desk, Item, Proceed, Squares};
 
 const LIMIT: Duration = Duration::from_secs(1_200);
 
@@ -134,21 +134,6 @@ fn a_run_moves_to_upgraded_workers() {
         let items = end(&run, &question, 200).await;
         let checked = finished(&items, "check").count();
         assert!((50..100).contains(&checked), "the new step saw {checked} items");
-    });
-}
-
-#[test]
-#[ignore = "needs `temporal` on PATH"]
-fn slow_a_chain_of_5000_steps_finishes() {
-    let server = Server::start(None, &[]);
-    play(LIMIT, async {
-        let temporal = connect(config(&server.address())).await;
-        let runner = Runner::new(Chain).max_depth(6_000);
-        tokio::spawn(temporal.worker().workflow(&runner).run_until(std::future::pending()));
-        let run = temporal.client(&runner).start(5_000).await.unwrap();
-        assert_eq!(run.result().await.unwrap(), 5_000 * 5_001 / 2);
-        assert_eq!(finished(&read(run.events()).await, "add").count(), 5_000);
-        assert!(executions(&server, run.id()) > 5, "it did not continue as new");
     });
 }
 

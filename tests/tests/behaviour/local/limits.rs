@@ -324,3 +324,55 @@ async fn what_goes_beside_a_list_may_open_any_number_of_batches_on_its_way() {
     }
     assert_eq!(Detours.run(()).await.unwrap(), (100, 100));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_endless_chain_of_batches_does_not_grow() {
+    #[event]
+    struct Tick;
+    #[event]
+    struct Lap;
+    #[event]
+    struct Bet;
+    /// One chain goes round through an `Emitter`. The other leaves a failed batch behind each time.
+    struct Poller;
+    #[workflow(output = ())]
+    impl Poller {
+        #[step]
+        async fn begin(&self, _: StartEvent<()>) -> (Lap, Tick) {
+            (Lap, Tick)
+        }
+        #[step]
+        async fn feed(&self, _: Lap, out: Emitter<Item>) -> Rate {
+            out.emit(Item(0)).await;
+            Rate(0)
+        }
+        #[step]
+        async fn round(&self, _: Vec<Item>, _: Rate, ctx: Context) -> Result<Lap> {
+            ctx.sleep(secs(1)).await?;
+            Ok(Lap)
+        }
+        #[step]
+        async fn tick(&self, _: Tick, ctx: Context) -> Result<(Tick, Vec<Bet>)> {
+            ctx.sleep(secs(1)).await?;
+            Ok((Tick, vec![Bet]))
+        }
+        #[step]
+        async fn play(&self, _: Bet) -> Result<Done> {
+            Err("lost".into())
+        }
+        #[step]
+        async fn win(&self, _: First<Done, 1>) {}
+        #[step]
+        async fn shrug(&self, _: Failed<AnyEvent>) {}
+        #[step]
+        async fn quit(&self, _: External<Done>) -> StopEvent<()> {
+            StopEvent(())
+        }
+    }
+    let run = Runner::new(Poller).start(());
+    let size = async || serde_json::to_string(&run.snapshot().await.unwrap()).unwrap().len();
+    wait(1).await;
+    let at_first = size().await;
+    wait(3_000).await;
+    assert!(run.outcome().is_none() && size().await < at_first + 3_000, "{at_first} to {}", size().await);
+}

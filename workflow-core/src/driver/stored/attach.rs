@@ -61,27 +61,38 @@ impl AnyRunner {
     }
 
     /// Gives the runs, and those that were refused.
-    pub(crate) async fn recover_any(
-        &self,
-        wanted: impl Fn(&str) -> bool,
-    ) -> Result<(Vec<AnyRun>, Vec<RefusedRun>), RunError> {
+    pub(in crate::driver) async fn recover_any(&self) -> Result<(Vec<AnyRun>, Vec<RefusedRun>), RunError> {
         wait_for_closing(None).await;
         let (mut runs, mut refused) = (Vec::new(), Vec::new());
-        let fetch = |info: RunInfo| {
-            let runner = self.clone();
-            async move { (runner.fetch(&info.id, false).await, info.id) }
+        let keep = |id: String, run| match run {
+            Ok(run) => runs.push(run),
+            Err(error) => {
+                tracing::warn!(run_id = id, %error, "a stored run was not recovered");
+                refused.push(RefusedRun { id, error });
+            }
         };
-        let mut unfinished = self.unfinished().await?;
-        unfinished.retain(|info| wanted(&info.id));
+        self.recover_each(|_| true, keep).await?;
+        Ok((runs, refused))
+    }
+
+    /// Takes up the unfinished runs whose ids are `wanted` when their turn comes.
+    pub(crate) async fn recover_each(
+        &self,
+        wanted: impl Fn(&str) -> bool,
+        mut then: impl FnMut(String, Result<AnyRun, RunError>),
+    ) -> Result<(), RunError> {
+        let fetch = |info: RunInfo| {
+            let runner = wanted(&info.id).then(|| self.clone());
+            async move { Some((runner?.fetch(&info.id, false).await, info.id)) }
+        };
         // They are set going in order, so that the oldest are the first to pass `max_runs`.
-        overlap(unfinished, fetch, |(fetched, id)| {
-            match fetched.and_then(|fetched| self.install(&id, fetched)) {
-                Ok((run, _)) => runs.push(run),
-                Err(error) => refused.push(RefusedRun { id, error }),
+        overlap(self.unfinished().await?, fetch, |fetched| {
+            if let Some((fetched, id)) = fetched {
+                let run = fetched.and_then(|fetched| self.install(&id, fetched));
+                then(id, run.map(|(run, _)| run));
             }
         })
-        .await?;
-        Ok((runs, refused))
+        .await
     }
 
     pub(super) fn needs_store(&self) -> Result<&Arc<dyn RunStore>, RunError> {

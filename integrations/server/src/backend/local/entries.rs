@@ -9,9 +9,9 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::{Duration, SystemTime};
 
 use serde_json::Value;
-use workflow_core::__engine::recover;
+use workflow_core::__engine::recover_each;
 use workflow_core::store::{RunInfo, RunStore, StoreErrorKind};
-use workflow_core::{AnyRun, AnyRunner, RefusedRun, RunError};
+use workflow_core::{AnyRun, AnyRunner, RunError};
 
 use super::capacity::{Capacity, Slot};
 use crate::backend::BackendError;
@@ -143,24 +143,25 @@ impl Local {
 
     /// Takes up every unfinished run that has no owner. `refused` spares trying and logging a run twice.
     pub(super) async fn sweep(&self, refused: &mut HashSet<String>) -> Result<(), BackendError> {
-        let wanted = |id: &str| !refused.contains(id) && self.entry(id).is_none();
-        let (runs, left) = recover(&self.runner, wanted).await?;
-        for run in runs {
-            self.track(run);
-        }
-        let mut swept = Ok(());
-        for RefusedRun { id, error, .. } in left {
-            match error {
-                RunError::Store(error) if error.kind() == StoreErrorKind::Io => swept = Err(error.into()),
-                RunError::Store(error) if error.kind() != StoreErrorKind::Unreadable => {}
-                RunError::Stopped => {}
-                error => {
-                    tracing::error!(run_id = id, %error, "a stored run cannot resume");
-                    refused.insert(id);
-                }
+        let (outage, mut unfit) = (OnceLock::new(), Vec::new());
+        let wanted = |id: &str| {
+            // After one failure of the store, each further run would only wait for the same.
+            let goes_on = outage.get().is_none() && !self.draining.load(Ordering::Relaxed);
+            goes_on && !refused.contains(id) && self.entry(id).is_none()
+        };
+        let recovered = recover_each(&self.runner, wanted, |id, run| match run {
+            Ok(run) => drop(self.track(run)),
+            Err(RunError::Store(error)) if error.kind() == StoreErrorKind::Io => drop(outage.set(error)),
+            Err(RunError::Store(error)) if error.kind() != StoreErrorKind::Unreadable => {}
+            Err(RunError::Stopped) => {}
+            Err(error) => {
+                tracing::error!(run_id = id, %error, "a stored run cannot resume");
+                unfit.push(id);
             }
-        }
-        swept
+        });
+        recovered.await?;
+        refused.extend(unfit);
+        outage.into_inner().map_or(Ok(()), |error| Err(error.into()))
     }
 }
 
