@@ -137,15 +137,22 @@ pub(crate) enum Look {
     Question(QuestionId),
     /// Gives a list that holds the state, unless that is the default.
     State,
+    /// Gives a [`Backlog`].
+    Backlog(Ticket),
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Summary {
     pub(crate) status: String,
     pub(crate) next_seq: u64,
-    /// How many bytes of its stream are not in the history yet.
-    #[serde(default)]
-    pub(crate) unrecorded: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Backlog {
+    /// How many of an attempt's batches the run has had. `None` if it no longer has the attempt.
+    pub(crate) batches: Option<u32>,
+    /// Whether part of the run's stream is not in the history yet.
+    pub(crate) unrecorded: bool,
 }
 
 #[derive(Serialize, Deserialize)]

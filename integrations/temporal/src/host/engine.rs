@@ -12,7 +12,7 @@ use workflow_core::__engine::{
 use workflow_core::{AnyEvent, ItemKind, Outcome, Source, StepError, StreamItem, fatal};
 
 use super::state::{Remote, State};
-use crate::wire::{self, Batch, Blob, Entry, Header, Look, Order, Questions, Submission, Summary};
+use crate::wire::{self, Backlog, Batch, Blob, Entry, Header, Look, Order, Questions, Submission, Summary};
 
 /// A step that takes its worker down must not take down one after another for ever.
 const MAX_LOSSES: u32 = 5;
@@ -174,6 +174,13 @@ impl Engine {
         else {
             return;
         };
+        // Going on would leave out what the missing batch held. After one that Temporal refused, a failure comes.
+        let failed =
+            matches!(batch.entries.last(), Some(Entry::Report(Report::Ended(Ending::Failed { .. }))));
+        if attempt.batches < batch.number && !failed {
+            tracing::warn!(expected = attempt.batches, got = batch.number, "a call's news has a gap");
+            return self.resolved(ticket, Err("some of its news did not arrive".to_owned()));
+        }
         (attempt.batches, attempt.worker) = (batch.number.saturating_add(1), Some(batch.worker));
         for entry in batch.entries {
             let Some(attempt) = self.attempt(ticket) else { return };
@@ -298,12 +305,13 @@ impl Engine {
         let (scheduler, next_seq) = (&self.state.scheduler, self.header.next_seq);
         match look {
             Look::Summary => {
-                let unrecorded = self.unrecorded.iter().map(Vec::len).sum();
-                wire::encode(&Summary {
-                    status: scheduler.status().as_str().to_owned(),
-                    next_seq,
-                    unrecorded,
-                })
+                wire::encode(&Summary { status: scheduler.status().as_str().to_owned(), next_seq })
+            }
+            Look::Backlog(ticket) => {
+                let attempt =
+                    self.state.attempts.get(&ticket.call).filter(|attempt| attempt.ticket == ticket);
+                let batches = attempt.map(|attempt| attempt.batches);
+                wire::encode(&Backlog { batches, unrecorded: !self.unrecorded.is_empty() })
             }
             Look::Question(id) => wire::encode(&scheduler.open_question(id)),
             Look::State => wire::encode(&scheduler.state().into_iter().collect::<Vec<_>>()),

@@ -24,7 +24,7 @@ use super::outbox::Outbox;
 use super::shared::Shared;
 use super::sync::lock;
 use crate::rpc::{self, Patience};
-use crate::wire::{self, Batch, Blob, Entry, Look, Origin, Summary};
+use crate::wire::{self, Backlog, Batch, Blob, Entry, Look, Origin};
 
 /// How long an attempt goes on after a continue-as-new without being adopted.
 const ADOPTION: Duration = Duration::from_secs(120);
@@ -37,6 +37,14 @@ const CATCHING_UP: Duration = Duration::from_secs(10);
 
 /// Keeps a run and a worker with other code from passing a call back and forth at full speed.
 const DECLINE_AFTER: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+struct Pace {
+    /// The batches sent.
+    sent: u32,
+    /// The bytes sent since the run last caught up.
+    ahead: usize,
+}
 
 struct Step {
     code: Arc<dyn Code>,
@@ -127,7 +135,7 @@ impl Call {
             number += 1;
             wire::encode(&Batch { tag, ticket, worker, number: number - 1, entries })
         };
-        let (mut sent, mut ahead) = (Ok(()), 0);
+        let (mut sent, mut pace) = (Ok(()), Pace::default());
         let last = loop {
             tokio::select! {
                 biased;
@@ -135,7 +143,7 @@ impl Call {
                 () = self.outbox.due(), if sent.is_ok() => {}
                 () = sleep_until(announce_at), if !self.announced.load(Ordering::Relaxed) => {}
             }
-            sent = self.paced(shared, batch(self.outbox.take().0), &mut ahead).await;
+            sent = self.paced(shared, batch(self.outbox.take().0), &mut pace).await;
             if sent.is_err() {
                 self.stop.cancel();
             }
@@ -154,7 +162,7 @@ impl Call {
             }
             match self.outbox.take() {
                 (entries, true) => break batch(entries),
-                (entries, false) => sent = self.paced(shared, batch(entries), &mut ahead).await,
+                (entries, false) => sent = self.paced(shared, batch(entries), &mut pace).await,
             }
         };
         let activity = lock(&self.activity).clone();
@@ -172,18 +180,29 @@ impl Call {
 
     /// Sends a signal, and now and then lets the run catch up. It can continue as new only once it has recorded
     /// all that it was sent, and Temporal ends a run whose history overflows meanwhile.
-    async fn paced(&self, shared: &Shared, batch: Blob, ahead: &mut usize) -> Result<(), Status> {
-        *ahead += batch.data.len();
-        self.signal(shared, batch).await?;
-        if *ahead > MAX_AHEAD {
-            *ahead = 0;
-            let look = || shared.rpc.look(&self.address.run, Look::Summary, QueryRejectCondition::NotOpen);
-            let caught_up = async {
-                while let Ok(Some(Summary { unrecorded: 1.., .. })) = look().await {
-                    sleep(Duration::from_millis(50)).await;
+    async fn paced(&self, shared: &Shared, batch: Blob, pace: &mut Pace) -> Result<(), Status> {
+        (pace.ahead, pace.sent) = (pace.ahead + batch.data.len(), pace.sent + 1);
+        self.signal(shared, batch.clone()).await?;
+        if pace.ahead <= MAX_AHEAD {
+            return Ok(());
+        }
+        pace.ahead = 0;
+        let Address { run, ticket, .. } = &self.address;
+        let look = || shared.rpc.look(run, Look::Backlog(*ticket), QueryRejectCondition::NotOpen);
+        let began = Instant::now();
+        while let Ok(Some(Backlog { batches, unrecorded })) = look().await {
+            match batches {
+                None => return Err(Status::not_found("the run no longer has the call")),
+                // A large signal that Temporal took can fail to reach a run that is continuing as new.
+                Some(batches) if batches < pace.sent && began.elapsed() < CATCHING_UP => {
+                    tracing::warn!(run_id = run, "a signal did not arrive, and is sent again");
+                    self.signal(shared, batch.clone()).await?;
                 }
-            };
-            let _ = tokio::time::timeout(CATCHING_UP, caught_up).await;
+                Some(_) if unrecorded && began.elapsed() < CATCHING_UP => {
+                    sleep(Duration::from_millis(50)).await
+                }
+                Some(_) => break,
+            }
         }
         Ok(())
     }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tokio::sync::watch;
-use workflow_core::SendError;
 use workflow_core::prelude::*;
+use workflow_core::{ItemKind, SendError};
 use workflow_temporal::{Config, RemoteRun, Temporal, Worker};
 
 use crate::LIMIT;
@@ -278,8 +278,21 @@ fn slow_a_step_may_be_64_megabytes_ahead_of_temporal() {
         tokio::spawn(temporal.worker().workflow(&runner).run_until(std::future::pending()));
         let run = temporal.client(&runner).start(63).await.unwrap();
         run.result().await.unwrap();
-        assert_eq!(read(run.events()).await.iter().filter_map(|item| item.get::<Noise>()).count(), 63);
-        let error = temporal.client(&runner).run(1_000).await.unwrap_err().to_string();
+        let items = read(run.events()).await;
+        let last_attempt =
+            items.iter().rev().take_while(|item| !matches!(item.kind(), ItemKind::StepStarted { .. }));
+        assert_eq!(last_attempt.filter_map(|item| item.get::<Noise>()).count(), 63);
+    });
+}
+
+#[test]
+#[ignore = "needs `temporal` on PATH"]
+fn slow_a_step_that_is_further_ahead_fails() {
+    let server = Server::start(None, &[]);
+    play(LIMIT, async {
+        let (temporal, runner) = (quiet(&server).await, Runner::new(Geyser));
+        tokio::spawn(temporal.worker().workflow(&runner).run_until(std::future::pending()));
+        let error = temporal.client(&runner).run(200).await.unwrap_err().to_string();
         assert!(error.contains("`erupt`") && error.contains("over 64000000 bytes"), "{error}");
     });
 }
