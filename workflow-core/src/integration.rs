@@ -15,7 +15,7 @@ use crate::handles::{AnyRun, AnyRunner, AnyStoredRun};
 pub use crate::random::random;
 pub use crate::runtime::known_workflows::find as known_workflows;
 pub use crate::runtime::within_writer;
-pub use crate::step::{Attempt, Code, Mailbox, Port, Providers, RunValues, working_timeout};
+pub use crate::step::{Attempt, Code, Invocation, Mailbox, Port, Providers, RunValues, working_timeout};
 pub use crate::store::queued_write::{QueuedWrite, Written, thread_stopped};
 
 /// Whether a step failed for lack of a provided value, here or in a child.

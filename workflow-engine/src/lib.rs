@@ -7,6 +7,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | [`collections`] | Maps and lists that keep a waiting run small |
 //! | [`event`] | The types of a step's signature, and their untyped form |
 //! | [`graph`] | The constant routing table, its checks and its diagrams |
 //! | [`store`] | What goes into a store and comes out of it |
@@ -38,6 +39,7 @@ macro_rules! invariant {
     };
 }
 
+pub mod collections;
 pub mod commands;
 pub mod deployment;
 pub mod event;

@@ -228,8 +228,8 @@ impl<'a> World<'a> {
             twin.handle(self.now, input).expect("the twin accepts the input");
             let replayed = std::mem::take(twin.actions());
             let text = |action: &Action| match action {
-                Action::NoteStep(source, note) => {
-                    format!("{:?}", Action::Note(Some(source.clone()), (*note).into()))
+                Action::NoteStep(note) => {
+                    format!("{:?}", Action::Note(Some(note.source()), note.kind()))
                 }
                 other => format!("{other:?}"),
             };

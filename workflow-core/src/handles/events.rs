@@ -85,12 +85,11 @@ async fn fetch(run: Arc<LiveRun>, mut from: u64, page: &mut PageSize) -> VecDequ
     loop {
         let found = run.until(|State { lifecycle, resources, .. }| {
             let (tail, ended) = (&resources.stream_tail, lifecycle.outcome().is_some());
-            let first = lifecycle.next_seq() - tail.len() as u64;
-            if from < first {
-                return Some(Found::Behind { first, last: ended && tail.is_empty() });
+            let (next_seq, first) = (lifecycle.next_seq(), tail.first_seq(lifecycle.next_seq()));
+            match tail.read(from, next_seq, BATCH) {
+                Some(unread) => (!unread.is_empty() || ended).then_some(Found::Items(unread)),
+                None => Some(Found::Behind { first, last: ended && first == next_seq }),
             }
-            let unread = tail.range(usize::try_from(from - first).unwrap_or(usize::MAX).min(tail.len())..);
-            (unread.len() > 0 || ended).then(|| Found::Items(unread.take(BATCH).cloned().collect()))
         });
         let made_up = |seq, kind| [StreamItem::new(seq, clock::now(), None, kind)].into();
         match (found.await, &run.config.store) {

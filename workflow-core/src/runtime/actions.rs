@@ -1,6 +1,5 @@
 //! The one path by which an input reaches a run's lifecycle, and what each of its actions does.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
@@ -8,16 +7,13 @@ use tracing::Span;
 use tracing::field::Empty;
 use workflow_engine::event::PayloadError;
 use workflow_engine::ext::{GraphExt, OutcomeExt};
-use workflow_engine::lifecycle::{Action, Actions, Input};
-use workflow_engine::scheduler::{Ending, Launch, Outcome, Report, RunError, StreamItem, Ticket, Time};
+use workflow_engine::lifecycle::{Action, Actions, Input, StreamTail};
+use workflow_engine::scheduler::{Ending, Launch, Outcome, Report, RunError, Ticket, Time};
 
 use super::live_run::{Caller, LiveRun, Resources, State};
 use super::task::{Call, Chore, Place, Task, Tasks};
 use super::timer::Timer;
 use crate::step::{ChildCode, Mailbox, Port};
-
-/// A stored run reads older items from its store.
-const STORED_TAIL: usize = 1_024;
 
 /// A run whose lock is held, so that it can be changed.
 pub struct LockedRun<'a> {
@@ -86,8 +82,12 @@ impl LockedRun<'_> {
         let result = lifecycle.handle(now, input, &mut performer);
         let next = performer.next;
         resources.gauges.update(&self.run.config.deployment.name, lifecycle);
-        if let Some(next) = next {
-            self.feed(*next);
+        match next {
+            Some(Immediate::Admitted) => self.feed(Input::Admitted),
+            Some(Immediate::NoPlace) => self.feed(Input::NoPlace),
+            Some(Immediate::Fail(error)) => self.feed(Input::Fail(*error)),
+            None if lifecycle.rests() => resources.stream_tail.shrink(),
+            None => {}
         }
         result
     }
@@ -100,14 +100,21 @@ struct Performer<'a> {
     tasks: &'a mut Tasks,
     replied: &'a mut bool,
     now: Time,
-    /// The immediate result of an action.
-    next: Option<Box<Input<Caller>>>,
+    next: Option<Immediate>,
+}
+
+/// The result of an action, which is fed before any other input.
+enum Immediate {
+    Admitted,
+    NoPlace,
+    Fail(Box<RunError>),
 }
 
 impl Actions<Caller> for Performer<'_> {
     #[inline(always)]
     fn push(&mut self, action: Action<Caller>) {
         let Resources { attempts, stream_tail, place, .. } = self.resources;
+        let config = &self.run.config;
         match action {
             Action::RequestPlace => self.request_place(),
             Action::ReleasePlace => *place = None,
@@ -115,17 +122,26 @@ impl Actions<Caller> for Performer<'_> {
             Action::Notify(ticket, notice) => attempts.notify(ticket, notice),
             Action::Stop(ticket) => attempts.stop(ticket.call, self.tasks),
             Action::StopAll => attempts.stop_all(self.tasks),
-            Action::Publish(item) => self.publish(item),
-            Action::ResumePublishers => {
-                self.resources.publishers.take().into_iter().flat_map(|all| *all).for_each(Waker::wake)
+            Action::Publish(item) => {
+                if config.verbose {
+                    super::verbose::print(&config.deployment.name, self.run.id(), &item);
+                }
+                stream_tail.push(item, config.tail_length());
             }
+            Action::PublishStep(at, note) => {
+                if config.verbose {
+                    super::verbose::print(&config.deployment.name, self.run.id(), &note.to_item(0, at));
+                }
+                stream_tail.push_step(at, note, config.tail_length());
+            }
+            Action::ResumePublishers => self.resources.publishers.take().into_iter().for_each(Waker::wake),
             // A caller who has gone needs no reply.
             Action::Reply(caller, verdict) => *self.replied |= caller.send(verdict).is_ok(),
             Action::SetTimer(at) => self.set_timer(at),
             Action::WakeWriter => self.tasks.push(Task::Chore(Chore::WakeWriter)),
             Action::Write(write) => self.tasks.push(Task::Chore(Chore::Write(write))),
             Action::Unloaded => {
-                *stream_tail = VecDeque::new();
+                *stream_tail = StreamTail::default();
                 attempts.free_memory();
             }
             Action::Load => self.tasks.push(Task::Chore(Chore::Load)),
@@ -136,7 +152,7 @@ impl Actions<Caller> for Performer<'_> {
 
 impl Performer<'_> {
     fn request_place(&mut self) {
-        let mut reply = Input::Admitted;
+        let mut reply = Immediate::Admitted;
         if let Some(places) = self.run.config.places.clone() {
             // Polled here, so that runs queue in the order they were started and not in that of their tasks.
             let mut place: Place = Box::pin(tokio::task::coop::unconstrained(places.acquire_owned()));
@@ -144,11 +160,11 @@ impl Performer<'_> {
                 Poll::Ready(permit) => self.resources.place = permit.ok(),
                 Poll::Pending => {
                     self.tasks.push(Task::Chore(Chore::WaitForPlace(place)));
-                    reply = Input::NoPlace;
+                    reply = Immediate::NoPlace;
                 }
             }
         }
-        self.next = Some(Box::new(reply));
+        self.next = Some(reply);
     }
 
     fn start(&mut self, mut launch: Box<Launch>) {
@@ -182,22 +198,6 @@ impl Performer<'_> {
         (!span.is_disabled()).then(|| Box::new(span))
     }
 
-    #[inline(always)]
-    fn publish(&mut self, item: StreamItem) {
-        let (config, tail) = (&self.run.config, &mut self.resources.stream_tail);
-        if config.verbose {
-            super::verbose::print(&config.deployment.name, self.run.id(), &item);
-        }
-        if tail.len() >= config.stream_capacity || (config.store.is_some() && tail.len() >= STORED_TAIL) {
-            tail.pop_front();
-        }
-        // A run that soon waits has few items, and may wait for long.
-        if tail.capacity() == 0 {
-            tail.reserve_exact(3);
-        }
-        tail.push_back(item);
-    }
-
     fn set_timer(&mut self, at: Option<Time>) {
         self.resources.timer = None;
         let Some(at) = at else { return };
@@ -205,7 +205,7 @@ impl Performer<'_> {
         let (delay, waker) = (at.since(self.resources.clock.now(self.now)), Waker::from(self.run.clone()));
         match Timer::start(&self.run.runtime, delay, waker) {
             Ok(timer) => self.resources.timer = Some(timer),
-            Err(error) => self.next = Some(Box::new(Input::Fail(error))),
+            Err(error) => self.next = Some(Immediate::Fail(Box::new(error))),
         }
     }
 

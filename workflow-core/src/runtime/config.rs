@@ -11,6 +11,9 @@ use workflow_engine::scheduler::RunError;
 use crate::step::{Code, Providers};
 use crate::store::RunStore;
 
+/// A stored run reads older items from its store.
+const STORED_TAIL: usize = 1_024;
+
 #[derive(Clone)]
 pub struct Config {
     pub code: Arc<dyn Code>,
@@ -48,6 +51,12 @@ impl Config {
     pub fn require_store(&self) -> Result<&Arc<dyn RunStore>, RunError> {
         let missing = || RunError::invalid("this runner has no store; give it one with `Runner::store`");
         self.store.as_ref().ok_or_else(missing)
+    }
+
+    /// How many of its latest items a run keeps in memory.
+    #[inline]
+    pub fn tail_length(&self) -> usize {
+        if self.store.is_some() { self.stream_capacity.min(STORED_TAIL) } else { self.stream_capacity }
     }
 
     /// How long a run or a step may only wait before it leaves memory. Without a store it never does.

@@ -1,6 +1,5 @@
 //! One run in this process: its lifecycle, and what the runtime holds for it, behind one lock.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 use std::task::Waker;
 use std::time::SystemTime;
@@ -9,10 +8,11 @@ use tokio::runtime::Handle;
 use tokio::sync::{Notify, OwnedSemaphorePermit, oneshot};
 use tracing::Span;
 use tracing::field::Empty;
+use workflow_engine::collections::Seldom;
 use workflow_engine::commands::Refusal;
 use workflow_engine::journal::StoreLimits;
-use workflow_engine::lifecycle::Lifecycle;
-use workflow_engine::scheduler::{Outcome, QuestionId, Scheduler, StreamItem};
+use workflow_engine::lifecycle::{Lifecycle, StreamTail};
+use workflow_engine::scheduler::{Outcome, QuestionId, Scheduler};
 
 use super::attempts::Attempts;
 use super::clock::Clock;
@@ -60,14 +60,13 @@ pub struct State {
 pub struct Resources {
     pub attempts: Attempts,
     /// The stream's latest items, up to the lifecycle's `next_seq`.
-    pub stream_tail: VecDeque<StreamItem>,
+    pub stream_tail: StreamTail,
     /// Kept while the run is unloaded, and dropped at its end.
     pub(super) values: Option<Arc<RunValues>>,
     /// Its number and time of creation, once a reader has found that these are its own.
     pub(super) place_in_store: Option<Box<(u64, SystemTime)>>,
     /// The attempts that are held until the store has caught up with what they published.
-    #[expect(clippy::box_collection, reason = "every run would otherwise pay for the room")]
-    pub(super) publishers: Option<Box<Vec<Waker>>>,
+    pub(super) publishers: Seldom<Vec<Waker>>,
     pub(super) clock: Clock,
     pub(super) timer: Option<Timer>,
     /// Its place under `max_runs`.

@@ -8,6 +8,7 @@
 // Parts that know no run.
 pub mod clock;
 mod config;
+mod fairness;
 mod registry;
 mod stopping;
 pub mod store_reads;

@@ -156,17 +156,12 @@ impl Remote {
             *known = Arc::downgrade(&run);
         }
         run.until(|State { lifecycle, resources, .. }| {
-            let tail = &resources.stream_tail;
             let is_open =
                 !lifecycle.phase().is_closed() && lifecycle.scheduler().is_some_and(|run| !run.is_finished());
-            let Some(read) = from.checked_sub(lifecycle.next_seq() - tail.len() as u64).filter(|_| is_open)
-            else {
-                return Some(None);
-            };
-            let unread = tail.range(read.min(tail.len() as u64) as usize..);
+            let unread = resources.stream_tail.read(from, lifecycle.next_seq(), BATCH).filter(|_| is_open);
             // The store tells of a commit before the run has heard that it is done.
-            (unread.len() > 0 || !lifecycle.has_unwritten())
-                .then(|| Some(unread.take(BATCH).cloned().collect()))
+            (unread.as_ref().is_none_or(|unread| !unread.is_empty()) || !lifecycle.has_unwritten())
+                .then_some(unread)
         })
         .await
     }

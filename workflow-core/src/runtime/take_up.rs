@@ -213,7 +213,7 @@ impl Runs {
                 let (lifecycle, last_item) =
                     Lifecycle::finished(loaded.run, next_seq).ok_or(RunError::Stopped)?;
                 let run = live(lifecycle);
-                run.lock().resources.stream_tail.push_back(last_item);
+                run.lock().resources.stream_tail.push(last_item, 1);
                 Ok((run, false))
             }
             Fetched::Claimed { loaded, next_seq, start, mut claim } => {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::{AcquireError, OwnedSemaphorePermit};
 use tracing::Span;
+use workflow_engine::collections::Seldom;
 use workflow_engine::lifecycle::Write;
 use workflow_engine::scheduler::Launch;
 
@@ -39,7 +40,7 @@ pub type Place = Pin<Box<dyn Future<Output = Result<OwnedSemaphorePermit, Acquir
 #[derive(Default)]
 pub struct Tasks {
     first: Option<Task>,
-    rest: Vec<Task>,
+    rest: Seldom<Vec<Task>>,
 }
 
 impl Tasks {
@@ -58,12 +59,12 @@ impl Tasks {
     }
 
     pub fn take_all(&mut self) -> impl Iterator<Item = Task> + use<> {
-        self.first.take().into_iter().chain(std::mem::take(&mut self.rest))
+        self.first.take().into_iter().chain(self.rest.take())
     }
 }
 
 impl From<Task> for Tasks {
     fn from(task: Task) -> Self {
-        Self { first: Some(task), rest: Vec::new() }
+        Self { first: Some(task), rest: Seldom::default() }
     }
 }

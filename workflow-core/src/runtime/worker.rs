@@ -10,18 +10,15 @@ use std::task::{Poll, Wake, Waker};
 use tracing::{Instrument, Span};
 use workflow_engine::event::{Message, PayloadError};
 use workflow_engine::lifecycle::Input;
-use workflow_engine::scheduler::{Ending, Launch, Report, Source, Ticket};
+use workflow_engine::scheduler::{Ending, Report, Source, Ticket};
 
 use super::actions::LockedRun;
+use super::fairness::{Chain, Pause};
 use super::live_run::{Caller, LiveRun};
 use super::task::{Call, Chore, Place, Task, Tasks};
 use super::{store_reads, store_writes};
 use crate::metrics::Stopwatch;
-use crate::step::{Attempt, ChildCode, Mailbox, Port, RunValues};
-
-/// How many calls count as one operation toward tokio's cooperative budget. Making way costs as much as 20 empty
-/// calls, and a step that does any I/O draws on the budget itself.
-const CALLS_PER_BUDGET: u8 = 4;
+use crate::step::{Attempt, ChildCode, Invocation, Port, RunValues};
 
 impl LockedRun<'_> {
     /// Whether there is just one task, which the caller may do itself.
@@ -55,16 +52,16 @@ impl LiveRun {
         for task in tasks.take_all() {
             let ticket = if let Task::Call(call) = &task { Some(call.launch.ticket) } else { None };
             // A runtime that ends drops its tasks, whether or not they have begun.
-            let mut unstarted = StopOnDrop { run: self.clone(), ticket };
+            let mut guard = StopOnDrop { run: self.clone(), ticket };
             let mut tasks = Tasks::from(task);
             self.runtime.spawn(async move {
-                if let Some(ticket) = unstarted.ticket.take()
-                    && unstarted.run.lock().resources.attempts.is_stopped(ticket, None)
+                if let Some(ticket) = guard.ticket.take()
+                    && guard.run.lock().resources.attempts.is_stopped(ticket, None)
                 {
                     drop(tasks);
-                    return unstarted.run.update(|run| run.end_attempt(ticket, Ending::Stopped));
+                    return guard.run.update(|run| run.end_attempt(ticket, Ending::Stopped));
                 }
-                unstarted.run.work(&mut tasks).await;
+                guard.run.work_on(&mut tasks, &mut guard.ticket).await;
             });
         }
     }
@@ -72,34 +69,51 @@ impl LiveRun {
     /// Does the one task in `tasks`, and each single one that follows from it.
     pub(super) async fn work(self: &Arc<Self>, tasks: &mut Tasks) {
         let mut guard = StopOnDrop { run: self, ticket: None };
-        let mut calls = 0_u8;
-        loop {
-            let Call { mut launch, mailbox, child, span } = match tasks.take_first() {
-                Some(Task::Call(call)) => call,
-                Some(Task::Chore(chore)) => {
-                    Box::pin(self.do_chore(chore, tasks)).await;
-                    continue;
+        self.work_on(tasks, &mut guard.ticket).await;
+    }
+
+    /// `under_way` belongs to a [`StopOnDrop`].
+    #[expect(clippy::manual_async_fn, reason = "an `async fn` would hold its arguments twice")]
+    fn work_on(
+        self: &Arc<Self>,
+        tasks: &mut Tasks,
+        under_way: &mut Option<Ticket>,
+    ) -> impl Future<Output = ()> {
+        async move {
+            let mut chain = Chain::default();
+            loop {
+                let (mut call, child, span) = match tasks.take_first() {
+                    Some(Task::Call(Call { launch, mailbox, child, span })) => {
+                        *under_way = Some(launch.ticket);
+                        (Invocation::new(launch, mailbox, self.config.store.is_some()), child, span)
+                    }
+                    Some(Task::Chore(chore)) => {
+                        Box::pin(self.do_chore(chore, tasks)).await;
+                        continue;
+                    }
+                    None => return,
+                };
+                let ending = match span {
+                    None => self.attempt(&mut call, child.as_deref()).await,
+                    Some(span) => Box::pin(traced(self.attempt(&mut call, child.as_deref()), span)).await,
+                };
+                let pause = if self.config.store.is_some() {
+                    Some(self.pause_to_store(matches!(ending, Ending::Failed { .. })))
+                } else {
+                    chain.pause_after_call()
+                };
+                let ending = if let Some(pause) = pause { make_way(pause, ending).await } else { ending };
+                *under_way = None;
+                let launch = call.into_launch();
+                let goes_on = self.update_with(tasks, |run| {
+                    let ticket = launch.ticket;
+                    run.state.lifecycle.recycle(launch);
+                    run.end_attempt(ticket, ending);
+                    run.has_one_task()
+                });
+                if !goes_on {
+                    return self.spawn(tasks);
                 }
-                None => return,
-            };
-            let ticket = launch.ticket;
-            guard.ticket = Some(ticket);
-            let ending = match span {
-                None => self.attempt(&mut launch, mailbox, child.as_deref()).await,
-                Some(span) => {
-                    Box::pin(traced(self.attempt(&mut launch, mailbox, child.as_deref()), span)).await
-                }
-            };
-            let pauses = calls.is_multiple_of(CALLS_PER_BUDGET) || self.config.store.is_some();
-            let ending = if pauses { self.make_way(ending).await } else { ending };
-            (calls, guard.ticket) = (calls.wrapping_add(1), None);
-            let goes_on = self.update_with(tasks, |run| {
-                run.state.lifecycle.recycle(launch);
-                run.end_attempt(ticket, ending);
-                run.has_one_task()
-            });
-            if !goes_on {
-                self.spawn(tasks);
             }
         }
     }
@@ -107,33 +121,26 @@ impl LiveRun {
     #[inline]
     fn attempt<'a>(
         &'a self,
-        launch: &'a mut Launch,
-        mailbox: Option<Arc<Mailbox>>,
+        call: &'a mut Invocation,
         child: Option<&'a ChildCode>,
     ) -> impl Future<Output = Ending> {
-        let (ticket, step) = (launch.ticket, launch.step.index as usize);
+        let (ticket, step) = (call.launch.ticket, call.launch.step.index as usize);
         let code = child.map_or(&self.config.code, |child| &child.code);
         let stopped = move |waker: &Waker, begun: bool| {
             let attempts = &mut self.lock().resources.attempts;
             attempts.is_stopped(ticket, Some(waker)) || (!begun && attempts.is_draining(ticket))
         };
-        Attempt { code, step, launch, mailbox, unload_after: self.config.unloads_after() }
-            .run(stopped, || self.id())
+        Attempt { code, step, call, unload_after: self.config.unloads_after() }.run(stopped, || self.id())
     }
 
-    /// Lets other tasks run, between two attempts of a chain. Holding the ending here keeps it out of the state of a
-    /// task whose step waits.
-    async fn make_way(&self, ending: Ending) -> Ending {
-        // A runtime that ends makes steps go wrong, which must not be stored. It drops this task at a yield. If it
-        // does not even count this task, it has ended already, while a store held the thread.
-        if self.config.store.is_some()
-            && (matches!(ending, Ending::Failed { .. }) || self.runtime.metrics().num_alive_tasks() == 0)
-        {
-            tokio::task::yield_now().await;
+    /// A runtime that ends makes steps go wrong, which must not be stored. It drops this task at a yield. If it
+    /// does not even count this task, it has ended already, while a store held the thread.
+    fn pause_to_store(&self, has_failed: bool) -> Pause {
+        if has_failed || self.runtime.metrics().num_alive_tasks() == 0 {
+            Pause::Yield
         } else {
-            tokio::task::coop::consume_budget().await;
+            Pause::ConsumeBudget
         }
-        ending
     }
 
     /// Does a chore and feeds the run its result. A single task that follows stays in `tasks`.
@@ -177,6 +184,15 @@ impl LiveRun {
             });
         }
     }
+}
+
+/// Holding the ending here keeps it out of the state of a task whose step waits, as long as that never borrows it.
+async fn make_way(pause: Pause, ending: Ending) -> Ending {
+    match pause {
+        Pause::ConsumeBudget => tokio::task::coop::consume_budget().await,
+        Pause::Yield => tokio::task::yield_now().await,
+    }
+    ending
 }
 
 async fn traced(attempt: impl Future<Output = Ending>, span: Box<Span>) -> Ending {
@@ -242,7 +258,7 @@ impl Port for LiveRun {
         let mut state = self.lock();
         let is_congested = state.lifecycle.is_congested();
         if is_congested {
-            state.resources.publishers.get_or_insert_default().push(waker.clone());
+            state.resources.publishers.push(waker.clone());
         }
         !is_congested
     }

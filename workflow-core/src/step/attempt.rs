@@ -17,7 +17,7 @@ use crate::metrics::Stopwatch;
 use workflow_engine::event::{Output, Shape, StepError};
 use workflow_engine::ext::{GraphExt, StepErrorExt};
 use workflow_engine::retry::retry_in;
-use workflow_engine::scheduler::{Ending, Launch};
+use workflow_engine::scheduler::Ending;
 
 /// An attempt that is ready to run.
 pub struct Attempt<'a> {
@@ -25,10 +25,8 @@ pub struct Attempt<'a> {
     pub code: &'a Arc<dyn Code>,
     /// The step's number in it.
     pub step: usize,
-    /// What the scheduler asked for. Its arguments and state are taken out.
-    pub launch: &'a mut Launch,
-    /// From [`Mailbox::open`].
-    pub mailbox: Option<Arc<Mailbox>>,
+    /// What the scheduler asked for.
+    pub call: &'a mut Invocation,
     /// Drops the attempt once it has only waited for this long.
     pub unload_after: Option<Duration>,
 }
@@ -69,18 +67,14 @@ impl Attempt<'_> {
                 None
             };
             let began = (info.retry || info.attempts > 1 || info.timeout.is_some()).then(Instant::now);
-            let (mailbox, took) = (self.mailbox.as_deref(), Stopwatch::start());
+            let (mailbox, took) = (self.call.mailbox.clone(), Stopwatch::start());
             let ending = if info.blocking {
-                let call = Invocation::new(self.launch, self.mailbox.clone(), self.unload_after.is_some());
-                let running =
-                    Box::pin(run_blocking(self.code.clone(), self.step, call, mailbox, place, stopped));
-                running.await
+                let call = self.call.take();
+                Box::pin(run_blocking(self.code.clone(), self.step, call, mailbox, place, stopped)).await
             } else {
-                let mut call =
-                    Invocation::new(self.launch, self.mailbox.clone(), self.unload_after.is_some());
-                let mut future = Guarded { future: Some(self.code.call(self.step, &mut call)), mailbox };
                 let mut watch =
-                    Watch::new(self.mailbox.as_ref(), began.zip(info.timeout), self.unload_after, place);
+                    Watch::new(self.call.mailbox.as_ref(), began.zip(info.timeout), self.unload_after, place);
+                let mut future = Guarded { future: Some(self.code.call(self.step, self.call)), mailbox };
                 let mut first = true;
                 let result = poll_fn(|cx| {
                     // Most steps that are quick never wait, and so never have to look.
@@ -97,17 +91,18 @@ impl Attempt<'_> {
                     poll
                 })
                 .await;
-                let fault = mailbox.and_then(Mailbox::close);
+                let fault = future.close();
                 drop(future);
-                result.map_or_else(|cut_short| cut_short, |result| ending(result, fault, &mut call))
+                result.map_or_else(|cut_short| cut_short, |result| ending(result, fault, self.call))
             };
             if cfg!(feature = "metrics") {
                 took.attempt_ended(self.code.graph(), info.name, &ending);
             }
             let Ending::Failed { error, .. } = ending else { return ending };
             let policy = || self.code.retry(self.step);
-            let retry_in = began
-                .and_then(|began| retry_in(info, policy, run_id(), self.launch, began.elapsed(), &error));
+            let retry_in = began.and_then(|began| {
+                retry_in(info, policy, run_id(), &self.call.launch, began.elapsed(), &error)
+            });
             Ending::Failed { error, retry_in }
         }
     }
@@ -142,10 +137,15 @@ fn ending(result: Result<Output, StepError>, fault: Option<StepError>, call: &mu
 /// A step's future, whose panics go no further, and which is dropped only after its mailbox is closed.
 struct Guarded<'a> {
     future: Option<StepFuture<'a>>,
-    mailbox: Option<&'a Mailbox>,
+    mailbox: Option<Arc<Mailbox>>,
 }
 
 impl Guarded<'_> {
+    #[inline]
+    fn close(&mut self) -> Option<StepError> {
+        self.mailbox.as_deref().and_then(Mailbox::close)
+    }
+
     #[inline(always)]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Output, StepError>> {
         let Some(future) = &mut self.future else { return Poll::Pending };
@@ -157,9 +157,7 @@ impl Guarded<'_> {
 impl Drop for Guarded<'_> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(mailbox) = self.mailbox {
-            mailbox.close();
-        }
+        self.close();
         // The panic hook has reported it, and the attempt is over either way.
         let _ = catch_unwind(AssertUnwindSafe(|| drop(self.future.take())));
     }
@@ -169,7 +167,7 @@ async fn run_blocking(
     code: Arc<dyn Code>,
     step: usize,
     mut call: Invocation,
-    mailbox: Option<&Mailbox>,
+    mailbox: Option<Arc<Mailbox>>,
     place: Option<Arc<Place>>,
     mut stopped: impl FnMut(&Waker, bool) -> bool,
 ) -> Ending {
@@ -192,21 +190,21 @@ async fn run_blocking(
         }
     };
     // A runtime that ends drops this future, and the thread must then wait for room no longer.
-    let _closer = Guarded { future: None, mailbox };
+    let mut closer = Guarded { future: None, mailbox };
     let mut given_up = false;
     let joined = poll_fn(|cx| {
         if !given_up && stopped(cx.waker(), true) {
             given_up = true;
-            mailbox.map(Mailbox::close);
+            closer.close();
             task.abort();
         }
         task.poll(cx)
     })
     .await;
-    let fault = mailbox.and_then(Mailbox::close);
+    let fault = closer.close();
     match joined {
         // With its mailbox closed, it may have lost emitted items on the way.
-        Some((Poll::Ready(result), mut call)) if !(given_up && mailbox.is_some()) => {
+        Some((Poll::Ready(result), mut call)) if !(given_up && closer.mailbox.is_some()) => {
             ending(result, fault, &mut call)
         }
         _ => Ending::Stopped,

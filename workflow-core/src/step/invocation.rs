@@ -1,33 +1,31 @@
 //! The values that the dispatcher makes a step's parameters from.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use super::Mailbox;
-use workflow_engine::event::{Args, Payload, Shape, StepError, Stored, Wire, wrong_input};
+use workflow_engine::event::{Payload, Shape, StepError, Stored, Wire, wrong_input};
 use workflow_engine::ext::{PayloadExt, StepErrorExt};
 use workflow_engine::scheduler::Launch;
 
 /// The arguments of one attempt.
 pub struct Invocation {
-    args: Args,
-    state: Option<Payload>,
+    pub(crate) launch: Box<Launch>,
     /// Atomic only so that a step's future may hold a borrow of this and still be `Send`.
-    taken: AtomicUsize,
+    taken: AtomicU32,
     default_state: OnceLock<Payload>,
     written: Option<Payload>,
     is_stored: bool,
-    mailbox: Option<Arc<Mailbox>>,
+    pub(super) mailbox: Option<Arc<Mailbox>>,
 }
 
 impl Invocation {
+    /// `mailbox` is from [`Mailbox::open`].
     #[inline]
-    pub(super) fn new(launch: &mut Launch, mailbox: Option<Arc<Mailbox>>, is_stored: bool) -> Self {
-        let (args, state) = (std::mem::take(&mut launch.args), launch.state.take());
+    pub fn new(launch: Box<Launch>, mailbox: Option<Arc<Mailbox>>, is_stored: bool) -> Self {
         Self {
-            args,
-            state,
-            taken: AtomicUsize::new(0),
+            launch,
+            taken: AtomicU32::new(0),
             default_state: OnceLock::new(),
             written: None,
             is_stored,
@@ -43,12 +41,13 @@ impl Invocation {
         }
         let index = self.taken.load(Relaxed);
         self.taken.store(index + 1, Relaxed);
-        T::take(self.args.get(index).ok_or_else(wrong_input)?)
+        T::take(self.launch.args.get(index as usize).ok_or_else(wrong_input)?)
     }
 
     /// For `&S`.
     pub fn state<S: Stored + Default>(&self) -> Result<&S, StepError> {
         let state = self
+            .launch
             .state
             .as_ref()
             .unwrap_or_else(|| self.default_state.get_or_init(|| Payload::new(S::default())));
@@ -57,15 +56,26 @@ impl Invocation {
 
     /// For `&mut S`: a copy, which [`set_state`](Self::set_state) hands back after the step returns.
     pub fn state_copy<S: Stored + Default>(&self) -> Result<S, StepError> {
-        if self.state.is_some() { self.state().cloned() } else { Ok(S::default()) }
+        if self.launch.state.is_some() { self.state().cloned() } else { Ok(S::default()) }
     }
 
     /// Sets the state that the call commits if it succeeds.
     pub fn set_state<S: Stored>(&mut self, state: S) {
-        self.written = Some(match &self.state {
+        self.written = Some(match &self.launch.state {
             Some(earlier) if self.is_stored => earlier.followed_by(state),
             _ => Payload::new(state),
         });
+    }
+
+    /// A copy for another thread, which takes the arguments and the state with it.
+    pub(super) fn take(&mut self) -> Self {
+        let (args, state) = (std::mem::take(&mut self.launch.args), self.launch.state.take());
+        Self::new(Box::new(Launch { args, state, ..Launch::default() }), self.mailbox.clone(), self.is_stored)
+    }
+
+    #[inline]
+    pub(crate) fn into_launch(self) -> Box<Launch> {
+        self.launch
     }
 
     #[inline]

@@ -13,6 +13,7 @@ use siphasher::sip::SipHasher13;
 use super::slots::Slots;
 use super::{Code, Port, Providers};
 use crate::sync::lock;
+use workflow_engine::collections::Seldom;
 use workflow_engine::event::{Codec, Name, Payload, PayloadError, Shape, StepError};
 use workflow_engine::ext::StepErrorExt;
 use workflow_engine::graph::table::StepInfo;
@@ -49,13 +50,13 @@ pub(super) struct Inner {
     /// Whether the step's future is being polled.
     pub(super) polling: bool,
     /// Reported only if the step goes on: one that fails keeps its questions and children for the retry.
-    pub(super) given_up: Vec<Report>,
+    pub(super) given_up: Seldom<Vec<Report>>,
     /// How many `once` effects are under way.
     pub(super) effects: u32,
     pub(super) emitted: u32,
     pub(super) room: u32,
     /// Not empty while room has been asked for.
-    pub(super) emitters: Vec<Waker>,
+    pub(super) emitters: Seldom<Vec<Waker>>,
     pub(super) emits_under_way: u32,
     /// Set by what cannot return an error, such as `publish`; it fails the attempt.
     pub(super) fault: Option<StepError>,
@@ -173,7 +174,7 @@ impl Mailbox {
             Notice::Room(room) => {
                 inner.replies += 1;
                 inner.room = room;
-                std::mem::take(&mut inner.emitters)
+                inner.emitters.take()
             }
             Notice::Go => {
                 inner.go = true;
@@ -203,7 +204,7 @@ impl Mailbox {
 
     /// Tells the scheduler of the waits that the step has dropped, now that it is seen to go on.
     pub(super) fn report_given_up(&self) {
-        let reports = std::mem::take(&mut self.lock().given_up);
+        let reports = self.lock().given_up.take();
         reports.into_iter().for_each(|report| self.signal(report));
     }
 
@@ -267,7 +268,7 @@ impl Mailbox {
         let mut inner = self.lock();
         (inner.closed, inner.polling, inner.task) = (true, false, None);
         let (slots, emitters, fault) =
-            (std::mem::take(&mut inner.slots), std::mem::take(&mut inner.emitters), inner.fault.take());
+            (std::mem::take(&mut inner.slots), inner.emitters.take(), inner.fault.take());
         drop(inner);
         slots.wake_all();
         emitters.into_iter().for_each(Waker::wake);

@@ -4,15 +4,16 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::task::{Poll, Waker};
 
-use workflow_engine::scheduler::{Key, KeyKind, KeyMap, Reply};
+use workflow_engine::collections::{Seldom, SmallMap};
+use workflow_engine::scheduler::{Key, KeyKind, Reply};
 
 use super::ChildCode;
 
 #[derive(Default)]
 pub(super) struct Slots {
-    by_key: KeyMap<Slot>,
+    by_key: SmallMap<Key, Slot>,
     /// The results that wait to be handed over, first to last.
-    queue: BinaryHeap<Reverse<(Turn, Key)>>,
+    queue: Seldom<BinaryHeap<Reverse<(Turn, Key)>>>,
     arrivals: u64,
     pub(super) open: Open,
 }
@@ -90,13 +91,13 @@ impl Slots {
 
     /// Lets the next result be taken, and gives the waker of its future.
     pub(super) fn hand_over(&mut self) -> Option<Waker> {
-        while let Some(Reverse((_, key))) = self.queue.pop() {
+        while let Some(Reverse((_, key))) = self.queue.used().and_then(BinaryHeap::pop) {
             if let Some(slot) = self.by_key.get_mut(&key).filter(|slot| slot.queues && slot.reply.is_some()) {
                 slot.queues = false;
                 return Some(slot.waker.clone());
             }
         }
-        self.queue = BinaryHeap::new();
+        self.queue.clear();
         None
     }
 

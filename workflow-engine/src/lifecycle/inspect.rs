@@ -96,6 +96,14 @@ impl<C> Lifecycle<C> {
         !busy && !self.has_unwritten() && !self.phase.is_closed()
     }
 
+    /// Whether the run is at work in this process, but has nothing to do for now.
+    #[inline]
+    pub fn rests(&self) -> bool {
+        self.scheduler().is_some_and(|run| run.attempts_running() == 0)
+            && matches!(self.phase, Phase::Working)
+            && !self.has_unwritten()
+    }
+
     /// The invariants at the head of the module, by their numbers there.
     pub(super) fn check_invariants(&self) {
         let (phase, storage, unwritten) = (&self.phase, self.storage.as_deref(), self.has_unwritten());

@@ -28,12 +28,14 @@ mod phase;
 mod protocol;
 mod residence;
 mod storage;
+mod stream_tail;
 
 use std::time::Duration;
 
 pub use phase::{Phase, is_interruption};
 pub use protocol::{Action, Actions, Command, Input, Start, Write};
 use storage::{NotApplied, Storage};
+pub use stream_tail::StreamTail;
 
 use crate::event::{AnyEvent, Message, PayloadError, StepError};
 use crate::journal::{Loaded, StoreLimits, Writer};
@@ -344,8 +346,9 @@ impl<C> Lifecycle<C> {
             scheduler::Action::Note(source, kind) => {
                 self.show(StreamItem::new(self.next_seq, now, source, kind), out)
             }
-            scheduler::Action::NoteStep(source, note) => {
-                self.show(StreamItem::of_step(self.next_seq, now, source, note), out)
+            scheduler::Action::NoteStep(note) => {
+                self.next_seq += 1;
+                out.push(Action::PublishStep(now, note));
             }
             scheduler::Action::Finish(outcome) => self.override_outcome(outcome, out),
         }

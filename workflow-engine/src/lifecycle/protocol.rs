@@ -6,8 +6,8 @@ use crate::commands::{Answer, KeyedAnswer, Posted, Refusal};
 use crate::event::Message;
 use crate::journal::Loaded;
 use crate::scheduler::{
-    Id, Launch, Limits, Notice, Outcome, PlanRef, QuestionId, Report, RunError, Source, StreamItem, Ticket,
-    Time,
+    Id, Launch, Limits, Notice, Outcome, PlanRef, QuestionId, Report, RunError, Source, StepNote, StreamItem,
+    Ticket, Time,
 };
 use crate::store::{Commit, Lease};
 
@@ -103,6 +103,8 @@ pub enum Action<C> {
     StopAll,
     /// Show an item to the stream's readers.
     Publish(StreamItem),
+    /// The same, for the commonest kinds. The item has the next number.
+    PublishStep(Time, StepNote),
     /// The run is no longer [congested](super::Lifecycle::is_congested). Wake the attempts that were held for that.
     ResumePublishers,
     /// Tell a caller how its command went.

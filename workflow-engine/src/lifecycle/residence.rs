@@ -79,8 +79,15 @@ impl<C> Lifecycle<C> {
             .then(|| storage.active_at + storage.unload_after)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn set_timer(&mut self, out: &mut impl Actions<C>) {
+        let has_timers = self.scheduler.as_ref().is_some_and(|run| run.has_timers());
+        if has_timers || self.timer.is_some() || self.storage.is_some() {
+            self.update_timer(out);
+        }
+    }
+
+    fn update_timer(&mut self, out: &mut impl Actions<C>) {
         let at = match self.phase {
             Phase::Queued | Phase::Working | Phase::Draining | Phase::Unloaded => {
                 match (self.deadline(), self.unload_at()) {

@@ -214,8 +214,8 @@ impl<C> Storage<C> {
                     });
                     self.deferred.items.extend(added.is_ok().then_some(item));
                 }
-                scheduler::Action::NoteStep(source, note) => {
-                    let item = StreamItem::of_step(self.journal.next_seq(), now, source, note);
+                scheduler::Action::NoteStep(note) => {
+                    let item = note.to_item(self.journal.next_seq(), now);
                     self.deferred.items.extend(self.journal.add_item(&item, 0).is_ok().then_some(item));
                 }
                 scheduler::Action::Finish(outcome) => {

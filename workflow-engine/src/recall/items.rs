@@ -10,6 +10,7 @@ use std::sync::Arc;
 use siphasher::sip::SipHasher13;
 
 use super::Mode;
+use crate::collections::Seldom;
 use crate::event::{Digest, Json, Message, Name, Output, Payload, Sets, Shape};
 use crate::scheduler::ItemTrace;
 
@@ -23,7 +24,7 @@ pub struct EmittedItems {
     /// How many the earlier starts emitted.
     earlier: u32,
     /// The first item that had each field, by the hash of the field's path.
-    fields: BTreeMap<u32, u32>,
+    fields: Seldom<BTreeMap<u32, u32>>,
 }
 
 fn digest(item: &Output, sets: Sets) -> Option<Digest> {

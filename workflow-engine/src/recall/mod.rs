@@ -17,8 +17,9 @@ use std::time::Duration;
 
 use siphasher::sip::SipHasher13;
 
+use crate::collections::SmallMap;
 use crate::event::{Codec, Digest, Name, Payload, Sets, rename};
-use crate::scheduler::{Earlier, Key, KeyKind, KeyMap, Launch, Note, Reply, Trace};
+use crate::scheduler::{Earlier, Key, KeyKind, Launch, Note, Reply, Trace};
 use earlier::{Compared, EarlierCalls};
 pub use items::EmittedItems;
 
@@ -30,7 +31,7 @@ pub const MAX_CHANGES: u32 = 5;
 pub struct Recall {
     mode: Mode,
     /// By the key of each one's first call.
-    groups: KeyMap<Group>,
+    groups: SmallMap<Key, Group>,
     cause: Cause,
     /// Rises whenever the step goes on for a new reason.
     stretch: u32,
@@ -121,7 +122,7 @@ impl Recall {
             ..Self::default()
         };
         past.requests.into_iter().for_each(|earlier| recall.earlier_calls(&earlier.key).add(earlier));
-        for (key, value) in std::mem::take(&mut launch.recorded) {
+        for (key, value) in launch.recorded.take() {
             recall.earlier_calls(&key).add_value(key, value);
         }
         recall

@@ -1,13 +1,12 @@
 //! The life of a call: queued, started, and ended or stopped.
 
-use super::StepNote;
 use super::plan::Access;
 use super::state::{After, Call, Load, Phase, Timer, Trail};
 use super::{
-    Action, Detail, Ending, EventSummary, Id, ItemKind, KeyKind, Launch, Notice, Outcome, Plan, Report,
-    RunError, Scheduler, Source, Stage, Ticket, Time,
+    Action, Detail, Ending, EventSummary, Id, ItemKind, KeyKind, Launch, Moment, Notice, Outcome, Plan,
+    Report, RunError, Scheduler, Source, Stage, StepNote, Ticket, Time,
 };
-use crate::event::{Arg, Args, Message, Name, Output, Payload, Shape};
+use crate::event::{Arg, Args, Name, Output, Payload, Shape};
 
 impl Scheduler {
     /// Adds a call, and starts it if a worker is free and nothing waits before it.
@@ -195,8 +194,7 @@ impl Scheduler {
         if self.detail != Detail::Silent {
             self.note_started(&launch);
         }
-        // Built in its place: `push` would build it on the stack, and stall on the copy.
-        self.actions.extend(std::iter::once_with(|| Action::Start(launch)));
+        self.act(|| Action::Start(launch));
         if emits {
             self.open_emission(id);
         }
@@ -361,12 +359,13 @@ impl Scheduler {
 
     #[inline(never)]
     fn note_started(&mut self, launch: &Launch) {
-        if let ([Arg::Event(Message { name: Name::Borrowed(event), .. })], Detail::Names) =
-            (&launch.args[..], self.detail)
+        if let ([Arg::Event(event)], Detail::Names) = (&launch.args[..], self.detail)
+            && let (&Name::Borrowed(step), &Name::Borrowed(event)) = (&launch.step.name, &event.name)
         {
-            return self
-                .actions
-                .push(Action::NoteStep(launch.source(), StepNote { event, has_finished: false }));
+            let (parent, call, attempt) = (launch.parent.clone(), launch.ticket.call, launch.attempt);
+            return self.act(|| {
+                Action::NoteStep(StepNote { parent, step, call, attempt, moment: Moment::Took, event })
+            });
         }
         let inputs = EventSummary::of_args(&launch.args, self.detail == Detail::Payloads);
         self.note(Some(launch.source()), ItemKind::StepStarted { inputs });
@@ -375,15 +374,18 @@ impl Scheduler {
     #[inline(never)]
     fn note_finished(&mut self, id: Id, call: &Call, output: &Output) {
         let count = call.emission().map(|emission| emission.count);
-        let event = match output {
-            Output::Event(Message { name: Name::Borrowed(event), .. }) => Some(*event),
-            Output::Stop(_) => Some(Shape::STOP),
+        let single = match output {
+            Output::Event(event) => Some((Moment::Returned, &event.name)),
+            Output::Ask(asked) => Some((Moment::Asked, &asked.question.name)),
+            Output::Stop(_) => Some((Moment::Returned, &Name::Borrowed(Shape::STOP))),
             _ => None,
         };
-        if let (Some(event), None, Detail::Names) = (event, count, self.detail) {
+        if let (Some((moment, &Name::Borrowed(event))), &Name::Borrowed(step), None, Detail::Names) =
+            (single, &call.step.name, count, self.detail)
+        {
+            let (parent, attempt) = (invariant!(self.flows.get(call.flow)).parent.clone(), call.attempt);
             return self
-                .actions
-                .push(Action::NoteStep(self.source(id, call), StepNote { event, has_finished: true }));
+                .act(|| Action::NoteStep(StepNote { parent, step, call: id, attempt, moment, event }));
         }
         let plan = invariant!(self.plan(call.flow));
         let emitted = plan.step(call.step.index).emitter.as_deref().zip(count);

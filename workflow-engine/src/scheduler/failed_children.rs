@@ -174,9 +174,9 @@ impl Scheduler {
         move_all(linked.scopes, &mut self.scopes);
         move_all(linked.calls, &mut self.calls);
         move_all(linked.batches, &mut self.batches);
-        self.timers.extend(linked.timers);
+        self.timers.extend(linked.timers.take_all());
         let questions: Vec<Id> = linked.questions.keys().copied().collect();
-        self.questions.extend(linked.questions);
+        self.questions.extend(linked.questions.take_all());
         // In a run that has failed, the retry puts them.
         if !self.is_ending() {
             self.reopen_questions(&questions, self.now);

@@ -1,7 +1,5 @@
 //! Read-only views of a run.
 
-use std::ops::Bound;
-
 use super::state::{Flow, Phase};
 use super::{Id, OpenQuestion, Outcome, QuestionId, ROOT, Scheduler, Source, Stage, Ticket, Time};
 use crate::event::{AnyEvent, Arg, Payload};
@@ -154,8 +152,7 @@ impl Scheduler {
     /// The oldest open question that was put after `earlier`, or of all.
     pub fn question_after(&self, earlier: Option<QuestionId>) -> Option<&OpenQuestion> {
         let id = earlier.map_or(0, QuestionId::number);
-        let later = self.questions.range((Bound::Excluded(id), Bound::Unbounded));
-        later.map(|(_, question)| &question.open).next().filter(|_| !self.is_ending())
+        self.questions.first_after(&id).map(|question| &question.open).filter(|_| !self.is_ending())
     }
 
     /// The unfinished calls, oldest first, and then the batch items that wait for a worker, as call 0.

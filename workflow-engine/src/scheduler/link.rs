@@ -6,6 +6,7 @@ use super::flows::{MAX_LEVELS, too_deep};
 use super::state::{Load, Phase, Pool, Record, Timer, Waiter};
 use super::waits::MAX_CHILD_DEPTH;
 use super::{Id, IdMap, Plan, ROOT, Scheduler, StepRef};
+use crate::collections::SmallMap;
 
 /// Far beyond any real run, and low enough that counting on cannot overflow.
 const MAX_COUNT: u64 = 1 << 53;
@@ -23,7 +24,7 @@ fn resolve(plan: &Plan, step: &mut StepRef) -> Result<(), String> {
 impl Scheduler {
     pub(super) fn link(&mut self) -> Result<(), String> {
         self.check_ids()?;
-        self.timers.clear();
+        self.timers = SmallMap::default();
         self.link_tree()?;
         self.link_questions()?;
         self.link_keyed();
@@ -114,7 +115,7 @@ impl Scheduler {
     }
 
     fn link_questions(&mut self) -> Result<(), String> {
-        for (id, question) in &self.questions {
+        for (id, question) in self.questions.iter() {
             let awaited = match &question.waiter {
                 Waiter::Scope { scope, .. } => {
                     self.scopes.get_mut(*scope).map(|scope| scope.work.insert(*id, ())).is_some()

@@ -18,7 +18,6 @@ mod failures;
 mod flows;
 mod inspect;
 mod joins;
-mod key_map;
 mod keyed_answers;
 mod link;
 mod migrate;
@@ -34,13 +33,12 @@ mod state;
 mod time;
 mod waits;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 pub use inspect::PendingCall;
-pub use key_map::KeyMap;
 pub use keyed_answers::{KeyStatus, MAX_EARLY_ANSWERS};
 pub(crate) use migrate::Piece;
 pub use names::{ChildRef, Id, Key, KeyKind, Parent, Source, StepRef};
@@ -51,6 +49,7 @@ pub use state::IdMap;
 use state::{Batch, Call, Flow, Question, Scope, Timer};
 pub use time::Time;
 
+use crate::collections::{Seldom, SmallMap, as_object};
 use crate::event::{Message, Payload, Shape};
 use crate::rules::Rules;
 
@@ -79,21 +78,22 @@ pub struct Scheduler {
     scopes: IdMap<Scope>,
     calls: IdMap<Box<Call>>,
     batches: IdMap<Box<Batch>>,
-    questions: BTreeMap<Id, Box<Question>>,
+    #[serde(with = "as_object")]
+    questions: SmallMap<Id, Box<Question>>,
     /// The work of failed children, by flow.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty", with = "state::pairs")]
-    set_aside: BTreeMap<Id, failed_children::Work>,
+    #[serde(default, skip_serializing_if = "SmallMap::is_empty")]
+    set_aside: Seldom<SmallMap<Id, failed_children::Work>>,
     #[serde(default, skip_serializing_if = "keyed_answers::has_none")]
     keyed: Option<Box<keyed_answers::Keyed>>,
     /// The calls that are held back because their process has kept dying. Some may have been cancelled since.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    suspects: BTreeSet<Id>,
+    suspects: Seldom<BTreeSet<Id>>,
     /// Empty except while it is written or read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    shared: Vec<Message>,
+    shared: Seldom<Vec<Message>>,
 
     #[serde(skip)]
-    timers: BTreeMap<(Time, Id), Timer>,
+    timers: SmallMap<(Time, Id), Timer>,
     #[serde(skip)]
     detail: Detail,
     #[serde(skip)]
@@ -106,7 +106,7 @@ pub struct Scheduler {
     ready: SmallVec<[(Id, u32); 1]>,
     /// Child flows whose load has changed.
     #[serde(skip)]
-    changed_children: Vec<Id>,
+    changed_children: Seldom<Vec<Id>>,
     #[serde(skip)]
     spares: Spares,
 }
@@ -153,6 +153,8 @@ impl Scheduler {
     pub fn new(plan: PlanRef, limits: Limits, input: Payload, state: Option<Payload>, tag: u32) -> Self {
         let mut scheduler = Self::empty(Flow::new(plan, limits, None, state), tag);
         scheduler.begin(ROOT, input);
+        // Activating it looks at every queue.
+        scheduler.ready.clear();
         scheduler
     }
 
@@ -170,17 +172,17 @@ impl Scheduler {
             scopes: IdMap::with(ROOT, Scope::root(ROOT)),
             calls: IdMap::default(),
             batches: IdMap::default(),
-            questions: BTreeMap::new(),
-            set_aside: BTreeMap::new(),
+            questions: SmallMap::default(),
+            set_aside: Seldom::default(),
             keyed: None,
-            suspects: BTreeSet::new(),
-            shared: Vec::new(),
-            timers: BTreeMap::new(),
+            suspects: Seldom::default(),
+            shared: Seldom::default(),
+            timers: SmallMap::default(),
             detail: Detail::default(),
             actions: Vec::new(),
             to_review: SmallVec::new(),
             ready: SmallVec::new(),
-            changed_children: Vec::new(),
+            changed_children: Seldom::default(),
             spares: Spares::default(),
         }
     }
@@ -270,14 +272,20 @@ impl Scheduler {
 
     /// Hands back the launch of an attempt that is over, so that its memory can serve the next.
     #[inline]
-    pub(crate) fn recycle(&mut self, launch: Box<Launch>) {
+    pub(crate) fn recycle(&mut self, mut launch: Box<Launch>) {
+        (launch.args, launch.state) = Default::default();
         self.spares.launch = Some(launch);
     }
 
     /// When the next [`Input::Tick`] is due.
     #[inline]
     pub fn next_deadline(&self) -> Option<Time> {
-        self.timers.first_key_value().filter(|_| !self.is_ending()).map(|((at, _), _)| *at)
+        self.timers.first().filter(|_| !self.is_ending()).map(|((at, _), _)| *at)
+    }
+
+    #[inline]
+    pub(crate) fn has_timers(&self) -> bool {
+        !self.timers.is_empty()
     }
 
     fn check_input(&self, input: &Input) -> Result<(), Rejection> {
@@ -317,7 +325,7 @@ impl Scheduler {
                 self.review(id);
             } else if let Some((flow, pool)) = self.ready.pop() {
                 self.dispatch(flow, pool);
-            } else if let Some(flow) = self.changed_children.pop() {
+            } else if let Some(flow) = self.changed_children.used().and_then(Vec::pop) {
                 self.review_child(flow);
             } else if !self.review_root() {
                 return;
@@ -355,6 +363,12 @@ impl Scheduler {
     #[inline]
     fn plan(&self, flow: Id) -> Option<PlanRef> {
         self.flows.get(flow).map(|flow| flow.plan.clone())
+    }
+
+    /// Builds an action in its place. `push` would build it on the stack, and stall on the copy.
+    #[inline(always)]
+    fn act(&mut self, action: impl FnOnce() -> Action) {
+        self.actions.extend(std::iter::once_with(action));
     }
 
     fn note(&mut self, source: Option<Source>, kind: ItemKind) {

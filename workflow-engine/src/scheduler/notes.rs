@@ -1,10 +1,10 @@
 //! What a call notes beside its records, so that its next start can recognise them and take the same path.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::state::{Question, Record, Waiting};
 use super::{Earlier, Id, ItemKind, Key, KeyKind, Past, Reply, Request, Scheduler, Trace};
+use crate::collections::SmallMap;
 use crate::event::{Message, Shape};
 
 impl Scheduler {
@@ -32,7 +32,7 @@ impl Scheduler {
     pub(super) fn lose(&mut self, id: Id, key: &Key, waited: Duration) {
         let waiting = invariant!(self.calls.get_mut(id)).waiting.get_or_insert_default();
         waiting.notes.or_default(key).lost = Some(waited);
-        waiting.unclaimed.remove(key);
+        waiting.claim(key);
         if !matches!(waiting.records.get(key), Some(Record::Done { .. })) {
             self.remove_record(id, key);
         }
@@ -65,7 +65,7 @@ impl Waiting {
 
     /// What to tell the launch with this number.
     #[inline(never)]
-    pub(super) fn past(&self, launch: u32, questions: &BTreeMap<Id, Box<Question>>) -> Box<Past> {
+    pub(super) fn past(&self, launch: u32, questions: &SmallMap<Id, Box<Question>>) -> Box<Past> {
         let recorded = self.records.iter().map(|(key, record)| {
             let (mut note, mut reply) = (self.notes.get(key).cloned().unwrap_or_default(), None::<Reply>);
             match record {

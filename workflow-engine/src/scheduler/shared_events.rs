@@ -39,12 +39,12 @@ impl Scheduler {
                 *event = Message { name: "".into(), value: Payload::from_stored(Json::Number(index.into())) };
             }
         });
-        copy.shared = shared;
+        *copy.shared = shared;
         Some(copy)
     }
 
     pub(super) fn restore_shared_events(&mut self) -> Result<(), String> {
-        let (shared, mut verdict) = (std::mem::take(&mut self.shared), Ok(()));
+        let (shared, mut verdict) = (self.shared.take(), Ok(()));
         if shared.is_empty() {
             return verdict;
         }

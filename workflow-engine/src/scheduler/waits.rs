@@ -29,7 +29,7 @@ impl Scheduler {
             call.crashes = 0;
         }
         let (flow, waiting) = (call.flow, call.waiting.get_or_insert_default());
-        let was_unfinished = waiting.unclaimed.remove(&key);
+        let was_unfinished = waiting.claim(&key);
         let unchanged = |record: &&Record| match &request {
             Request::Sleep(_) => true,
             Request::Once(_) => false,
@@ -277,7 +277,7 @@ impl Scheduler {
             }
             key
         };
-        waiting.unclaimed = std::mem::take(&mut waiting.unclaimed).into_iter().map(renamed).collect();
+        waiting.unclaimed = waiting.unclaimed.take().into_iter().map(renamed).collect();
         waiting.notes.take_all().into_iter().for_each(|(key, note)| waiting.notes.insert(renamed(key), note));
         for (key, record) in waiting.records.take_all() {
             let key = renamed(key);

@@ -131,7 +131,7 @@ impl Engine {
                     }
                     Action::Stop(ticket) => self.stop(ticket),
                     Action::Note(source, kind) => self.note(source, kind),
-                    Action::NoteStep(source, note) => self.note(Some(source), note.into()),
+                    Action::NoteStep(note) => self.note(Some(note.source()), note.kind()),
                     Action::Finish(outcome) => {
                         let kind = ItemKind::Ended(self.verdict.take().unwrap_or(outcome));
                         self.last_item = Some(StreamItem::new(self.header.next_seq, self.now, None, kind));

@@ -15,7 +15,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::Instrument;
 use tracing::field::Empty;
-use workflow_core::__integration::{Attempt, Code, Mailbox, Port, Providers};
+use workflow_core::__integration::{Attempt, Code, Invocation, Mailbox, Port, Providers};
 use workflow_core::{StepError, fatal};
 use workflow_engine::event::Json;
 use workflow_engine::ext::GraphExt;
@@ -101,7 +101,7 @@ impl Call {
         self: Arc<Self>,
         shared: Arc<Shared>,
         step: Result<Step, Box<Entry>>,
-        mut launch: Box<Launch>,
+        launch: Box<Launch>,
         slot: Option<OwnedSemaphorePermit>,
     ) -> Entry {
         let Step { code, index, span, .. } = match step {
@@ -122,10 +122,11 @@ impl Call {
             return ended(Ending::Stopped);
         }
         *lock(&self.outbox.slot) = slot;
-        let (mailbox, unload_after) = (self.mailbox.clone(), Some(shared.unload_after));
+        let (call, unload_after) =
+            (&mut Invocation::new(launch, self.mailbox.clone(), true), Some(shared.unload_after));
         let mut stop = Box::pin(self.stop.cancelled());
         let stopped = |waker: &Waker, _| stop.as_mut().poll(&mut Context::from_waker(waker)).is_ready();
-        let attempt = Attempt { code: &code, step: index, launch: &mut launch, mailbox, unload_after };
+        let attempt = Attempt { code: &code, step: index, call, unload_after };
         let ending = attempt.run(stopped, || &self.address.run).instrument(span.clone()).await;
         lock(&self.outbox.slot).take();
         if let Ending::Failed { error, .. } = &ending {

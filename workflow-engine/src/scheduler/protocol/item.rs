@@ -4,8 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::step_note::LazyKind;
-use super::{OpenQuestion, Outcome, QuestionId, StepNote};
+use super::{OpenQuestion, Outcome, QuestionId};
 use crate::event::{AnyEvent, Arg, Message, Name, Named, Output, Payload, Shape, StepError, Stored, Wrapper};
 use crate::scheduler::{Source, Time};
 
@@ -16,7 +15,7 @@ pub struct StreamItem {
     at: Time,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     source: Option<Source>,
-    kind: LazyKind,
+    kind: ItemKind,
 }
 
 /// What a [`StreamItem`] reports.
@@ -89,19 +88,17 @@ pub enum CloseReason {
 
 impl StreamItem {
     pub(crate) fn new(seq: u64, at: Time, source: Option<Source>, kind: ItemKind) -> Self {
-        Self { seq, at, source, kind: LazyKind::Built(kind) }
+        Self { seq, at, source, kind }
     }
 
-    #[inline]
-    pub(crate) fn of_step(seq: u64, at: Time, source: Source, note: StepNote) -> Self {
-        Self { seq, at, source: Some(source), kind: LazyKind::Step(note, std::sync::OnceLock::new()) }
+    pub(crate) fn time(&self) -> Time {
+        self.at
     }
 
     /// Leaves only the names and counts of the events that a step took or returned.
     pub(crate) fn drop_summary_payloads(&mut self) {
-        if let LazyKind::Built(
-            ItemKind::StepStarted { inputs: events } | ItemKind::StepFinished { outputs: events },
-        ) = &mut self.kind
+        if let ItemKind::StepStarted { inputs: events } | ItemKind::StepFinished { outputs: events } =
+            &mut self.kind
         {
             events.iter_mut().for_each(|event| event.payload = None);
         }
@@ -124,12 +121,12 @@ impl StreamItem {
 
     /// What it reports.
     pub fn kind(&self) -> &ItemKind {
-        self.kind.get()
+        &self.kind
     }
 
     /// The published event or the question, if it is an `E`.
     pub fn get<E: Stored + Named>(&self) -> Option<E> {
-        match self.kind.built()? {
+        match &self.kind {
             ItemKind::Published(event) => event.get(),
             ItemKind::Question(open) => open.event().get(),
             _ => None,
@@ -138,7 +135,7 @@ impl StreamItem {
 
     /// The question, if this item puts one.
     pub fn question(&self) -> Option<&OpenQuestion> {
-        match self.kind.built()? {
+        match &self.kind {
             ItemKind::Question(open) => Some(open),
             _ => None,
         }
@@ -146,7 +143,7 @@ impl StreamItem {
 
     /// How the run ended, if this is the final item.
     pub fn outcome(&self) -> Option<&Outcome> {
-        match self.kind.built()? {
+        match &self.kind {
             ItemKind::Ended(outcome) => Some(outcome),
             _ => None,
         }
@@ -154,7 +151,7 @@ impl StreamItem {
 
     /// How many items this reader missed, if it fell behind.
     pub fn missed(&self) -> Option<u64> {
-        match self.kind.built()? {
+        match &self.kind {
             ItemKind::Missed(count) => Some(*count),
             _ => None,
         }

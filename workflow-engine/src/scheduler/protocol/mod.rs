@@ -16,9 +16,11 @@ pub use outcome::{Outcome, RunError};
 pub(crate) use past::{Earlier, is_default};
 pub use past::{ItemTrace, Note, Past, Trace};
 pub use question::{OpenQuestion, QuestionId};
+pub(super) use step_note::Moment;
 pub use step_note::StepNote;
 
 use super::{Id, Key, Parent, PlanRef, Source, StepRef};
+use crate::collections::Seldom;
 use crate::event::{Args, Asked, Digest, Message, Name, Output, Payload, StepError};
 use crate::rules::Rules;
 
@@ -189,7 +191,7 @@ pub enum Action {
     /// Add an item to the stream.
     Note(Option<Source>, ItemKind),
     /// The same, for the commonest kinds.
-    NoteStep(Source, StepNote),
+    NoteStep(StepNote),
     /// The run is over, and no attempt is left.
     Finish(Outcome),
 }
@@ -215,7 +217,7 @@ pub struct Launch {
     /// The run's random tag, which keeps idempotency keys apart when a run id is used again.
     pub tag: u32,
     /// The `once` values of earlier attempts.
-    pub recorded: Vec<(Key, Payload)>,
+    pub recorded: Seldom<Vec<(Key, Payload)>>,
     /// The run's rules, which say what reports it understands.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rules: Rules,

@@ -1,69 +1,50 @@
 //! The two stream items that nearly every call has, in a form that needs no allocation until somebody reads them.
 
-use std::fmt;
-use std::sync::OnceLock;
+use std::sync::Arc;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-use super::{EventSummary, ItemKind};
+use super::{EventSummary, ItemKind, StreamItem};
+use crate::event::Wrapper;
+use crate::scheduler::{Id, Parent, Source, Time};
 
 /// That an attempt began with one event, or succeeded with one, of which only the name is kept.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct StepNote {
-    pub(crate) event: &'static str,
-    pub(crate) has_finished: bool,
+    pub(in crate::scheduler) parent: Option<Arc<Parent>>,
+    pub(in crate::scheduler) step: &'static str,
+    pub(in crate::scheduler) call: Id,
+    pub(in crate::scheduler) attempt: u32,
+    pub(in crate::scheduler) moment: Moment,
+    pub(in crate::scheduler) event: &'static str,
 }
 
-#[doc(hidden)]
-impl From<StepNote> for ItemKind {
-    fn from(note: StepNote) -> Self {
-        let events = EventSummary::one(note.event.into());
-        if note.has_finished {
-            Self::StepFinished { outputs: events }
-        } else {
-            Self::StepStarted { inputs: events }
+/// What the attempt did with the event.
+#[derive(Clone, Copy, Debug)]
+pub(in crate::scheduler) enum Moment {
+    Took,
+    Returned,
+    /// It returned it in an `InputRequired`.
+    Asked,
+}
+
+impl StepNote {
+    /// The attempt.
+    pub fn source(&self) -> Source {
+        Source::new(self.parent.as_deref(), self.step.into(), self.call, self.attempt)
+    }
+
+    /// What its item reports.
+    pub fn kind(&self) -> ItemKind {
+        match self.moment {
+            Moment::Took => ItemKind::StepStarted { inputs: EventSummary::one(self.event.into()) },
+            Moment::Returned => ItemKind::StepFinished { outputs: EventSummary::one(self.event.into()) },
+            Moment::Asked => {
+                ItemKind::StepFinished { outputs: EventSummary::one(Wrapper::Ask.wrap(self.event)) }
+            }
         }
     }
-}
 
-/// An [`ItemKind`], which it stands for in storage and in `Debug`.
-#[derive(Clone)]
-pub(super) enum LazyKind {
-    Built(ItemKind),
-    Step(StepNote, OnceLock<Box<ItemKind>>),
-}
-
-impl LazyKind {
-    pub(super) fn get(&self) -> &ItemKind {
-        match self {
-            Self::Built(kind) => kind,
-            Self::Step(note, built) => built.get_or_init(|| Box::new((*note).into())),
-        }
-    }
-
-    /// The kind, unless it is a [`StepNote`].
-    pub(super) fn built(&self) -> Option<&ItemKind> {
-        if let Self::Built(kind) = self { Some(kind) } else { None }
-    }
-}
-
-impl fmt::Debug for LazyKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.get().fmt(f)
-    }
-}
-
-impl Serialize for LazyKind {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Built(kind) => kind.serialize(serializer),
-            Self::Step(note, _) => ItemKind::from(*note).serialize(serializer),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for LazyKind {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        ItemKind::deserialize(deserializer).map(Self::Built)
+    /// Its item.
+    pub fn to_item(&self, seq: u64, at: Time) -> StreamItem {
+        StreamItem::new(seq, at, Some(self.source()), self.kind())
     }
 }

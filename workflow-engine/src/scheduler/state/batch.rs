@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{IdMap, Trail};
+use crate::collections::Seldom;
 use crate::event::{Arg, Failure, Message, Name, Output};
 use crate::scheduler::{Id, Source, StepRef, Time};
 
@@ -23,11 +24,11 @@ pub struct Scope {
     /// Whether the batch holds an event from this item.
     pub found: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub joins: Vec<Partial>,
+    pub joins: Seldom<Vec<Partial>>,
     /// Batches that failed here, with their events. What was to go beside their lists goes beside
     /// no other.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub lost: Vec<(Id, Vec<Name>)>,
+    pub lost: Seldom<Vec<(Id, Vec<Name>)>>,
     /// The calls, questions and batches that keep it open.
     #[serde(skip)]
     pub work: IdMap<()>,

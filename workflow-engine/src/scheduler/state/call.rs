@@ -6,8 +6,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Load, Position, Record, Trail};
+use crate::collections::{Seldom, SmallMap};
 use crate::event::{Args, Digest, Payload};
-use crate::scheduler::{Id, Key, KeyKind, KeyMap, Note, OpenQuestion, Reply, StepRef, Time, is_default};
+use crate::scheduler::{Id, Key, KeyKind, Note, OpenQuestion, Reply, StepRef, Time, is_default};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Call {
@@ -105,10 +106,10 @@ impl Phase {
 /// The part of a call that only steps with a `Context` or an `Emitter` need.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Waiting {
-    pub records: KeyMap<Record>,
+    pub records: SmallMap<Key, Record>,
     /// A note may outlast its record.
-    #[serde(default, skip_serializing_if = "KeyMap::is_empty")]
-    pub notes: KeyMap<Note>,
+    #[serde(default, skip_serializing_if = "SmallMap::is_empty")]
+    pub notes: SmallMap<Key, Note>,
     /// How many results have come, which is the `finished` of the latest.
     #[serde(default, skip_serializing_if = "is_default")]
     pub finished: u32,
@@ -120,7 +121,7 @@ pub struct Waiting {
     /// The unfinished records of earlier launches that this one has yet to request. It is not told their
     /// results, since it may be about to request something else under the same key.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub unclaimed: BTreeSet<Key>,
+    pub unclaimed: Seldom<BTreeSet<Key>>,
     pub emission: Option<Box<Emission>>,
     /// The replies sent to this launch. One that saw fewer has a reply on its way.
     pub replies: u32,
@@ -168,11 +169,18 @@ pub enum Waiter {
     Call { call: Id, key: Key },
 }
 
+impl Waiting {
+    /// Takes a key out of `unclaimed`, and says whether it was there.
+    pub fn claim(&mut self, key: &Key) -> bool {
+        self.unclaimed.used().is_some_and(|unclaimed| unclaimed.remove(key))
+    }
+}
+
 impl Call {
     /// Resets what is counted for each attempt, and gives the `once` values so far.
     #[inline]
-    pub fn begin_attempt(&mut self) -> Vec<(Key, Payload)> {
-        let Some(waiting) = &mut self.waiting else { return Vec::new() };
+    pub fn begin_attempt(&mut self) -> Seldom<Vec<(Key, Payload)>> {
+        let Some(waiting) = &mut self.waiting else { return Seldom::default() };
         waiting.replies = 0;
         let unfinished = waiting.records.iter().filter(|(_, record)| !matches!(record, Record::Done { .. }));
         waiting.unclaimed = unfinished.map(|(key, _)| key.clone()).collect();

@@ -1,0 +1,8 @@
+//! Collections that take little room while they hold little, since a process may have a million runs that wait.
+
+mod seldom;
+mod small_map;
+
+pub use seldom::Seldom;
+pub use small_map::SmallMap;
+pub(crate) use small_map::as_object;
