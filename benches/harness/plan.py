@@ -146,6 +146,7 @@ def chat() -> list[Row]:
         trials = [
             (label, Trial(contender, "agent", 30)),
             (label, Trial(contender, "agent", 300)),
+            (label, Trial(contender, "agent", 2_000)),
             (f"{label}, streamed by the word", Trial(contender, "agent-streaming", 300)),
         ]
         # Four times the turn's 800 bytes of text, and 2 KiB.

@@ -42,7 +42,7 @@ use workflow_engine::store::packing::pack;
 
 pub use crate::options::PostgresOptions;
 use crate::service::{Opening, Service};
-use crate::writes::{LARGEST_PACKED, Write};
+use crate::writes::{LARGEST_PACKED, Write, ends_lease};
 
 /// A [`RunStore`] in a PostgreSQL database, version 12 or later.
 ///
@@ -112,11 +112,21 @@ impl RunStore for PostgresStore {
     }
 
     fn commit<'a>(&'a self, lease: &'a Lease, commit: Commit) -> StoreFuture<'a, ()> {
-        let commit = pack(commit, LARGEST_PACKED);
-        Box::pin(self.write(&lease.id, Write::Commit { token: lease.token, commit }).done())
+        let (is_last, commit) = (ends_lease(&commit), pack(commit, LARGEST_PACKED));
+        let write = self.write(&lease.id, Write::Commit { token: lease.token, commit });
+        Box::pin(async move {
+            write.done().await?;
+            if is_last {
+                self.0.ended.lock().insert((lease.id.clone(), lease.token));
+            }
+            Ok(())
+        })
     }
 
     fn release(&self, lease: Lease) -> StoreFuture<'_, ()> {
+        if self.0.ended.lock().remove(&(lease.id.clone(), lease.token)) {
+            return Box::pin(std::future::ready(Ok(())));
+        }
         Box::pin(self.write(&lease.id, Write::Release { token: lease.token }).done())
     }
 

@@ -33,24 +33,27 @@ pub struct Service {
     pub signals: Arc<Signals>,
     runtime: Handle,
     reads: Arc<Link>,
-    releases: Releases,
+    /// Those whose releases are queued.
+    releases: Leases,
+    /// The leases that a last commit has ended, until their owners release them.
+    pub ended: Leases,
     // Fields drop in order: the queue closes, which ends the thread, which is then waited for.
     writes: mpsc::UnboundedSender<Job>,
     _end: End,
 }
 
-/// The run and token of each release that is queued. Runs that were claimed together have the same token.
+/// Leases by their runs and tokens. Runs that were claimed together have the same token.
 #[derive(Clone, Default)]
-struct Releases(Arc<Mutex<HashSet<(String, u64)>>>);
+pub struct Leases(Arc<Mutex<HashSet<(String, u64)>>>);
 
-impl Releases {
-    fn lock(&self) -> MutexGuard<'_, HashSet<(String, u64)>> {
+impl Leases {
+    pub fn lock(&self) -> MutexGuard<'_, HashSet<(String, u64)>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// Counts a release as queued until it is dropped.
-pub struct Releasing(Releases, (String, u64));
+pub struct Releasing(Leases, (String, u64));
 
 impl Drop for Releasing {
     fn drop(&mut self) {
@@ -103,8 +106,8 @@ impl Service {
         });
         thread.map_err(failed)?;
         let (runtime, reads) = start.await.map_err(|_| thread_stopped())??;
-        let (me, releases) = (reads.server.me.id, Releases::default());
-        Ok(Self { me, signals, runtime, reads, releases, writes, _end: End(Mutex::new(end)) })
+        let (me, (releases, ended)) = (reads.server.me.id, Default::default());
+        Ok(Self { me, signals, runtime, reads, releases, ended, writes, _end: End(Mutex::new(end)) })
     }
 
     /// If the thread is gone, so is the job's reply, and the wait for that reports it.
@@ -165,7 +168,7 @@ async fn serve(
     started: oneshot::Sender<Started>,
     jobs: mpsc::UnboundedReceiver<Job>,
     writes: mpsc::WeakUnboundedSender<Job>,
-    signals: &Signals,
+    signals: &Arc<Signals>,
 ) {
     let server = match server {
         Ok(server) => Arc::new(server),
@@ -180,8 +183,10 @@ async fn serve(
     }
     let _ = started.send(Ok((Handle::current(), reads.clone())));
 
+    // In a task of its own, a write wakes nothing else, and the runtime does not first ask the system for news.
+    let (link, heard) = (Link::new(&server, Some(Mark::Writer)), signals.clone());
     tokio::select! {
-        () = writer::run(Link::new(&server, Some(Mark::Writer)), signals, jobs) => {}
+        _ = tokio::spawn(async move { writer::run(link, &heard, jobs).await }) => {}
         () = signals.run(&listener) => {}
         () = sweep_inboxes(&pulse) => {}
         () = heartbeat::run(&pulse, &doubt) => {}

@@ -13,7 +13,7 @@ use workflow_engine::store::{clamp, to_micros};
 use crate::owner::free;
 use crate::session::Query;
 use crate::signals;
-use crate::writes::{Attempt, Write};
+use crate::writes::{Attempt, Write, ends_lease};
 
 /// As `due_at`, it stands for the run's `updated_at`.
 pub const DUE_AT_ONCE: i64 = i64::MIN;
@@ -214,6 +214,7 @@ fn commit<'a>(mut batch: Batch<'a, '_, (&'a Commit, i64)>) -> Query<'a> {
     batch.column("token", INTEGER, |(_, token)| token);
     batch.column("follows_journal", INTEGER, |(commit, _)| clamp(commit.follows.journal) - 1);
     batch.column("follows_stream", INTEGER, |(commit, _)| clamp(commit.follows.stream) - 1);
+    batch.column("is_last", BOOLEAN, |(commit, _)| ends_lease(commit));
     let mut append = batch.append();
     if batch.writes.iter().any(|(_, (commit, _))| commit.trim != LogPositions::default()) {
         batch.column("trim_journal", INTEGER, |(commit, _)| clamp(commit.trim.journal));
@@ -249,7 +250,8 @@ fn commit<'a>(mut batch: Batch<'a, '_, (&'a Commit, i64)>) -> Query<'a> {
         "WITH run AS (
              UPDATE workflow_runs AS r SET status = c.status, updated_at = c.at, last_write = c.write,
                  journal_seq = coalesce(c.journal_seq, r.journal_seq), stream_seq = coalesce(c.stream_seq, r.stream_seq),
-                 due_at = c.due_at, asking = c.asking, holder = {HOLDER}, updated_tick = c.at >> {TICK_BITS}
+                 due_at = c.due_at, asking = c.asking, updated_tick = c.at >> {TICK_BITS},
+                 held = NOT c.is_last, holder = {HOLDER}
              FROM {} RETURNING r.number, c.*){append}
          SELECT write, token, false FROM run",
         batch.runs_where(MAY_COMMIT, "NO KEY UPDATE")

@@ -19,7 +19,7 @@ use crate::service::Releasing;
 use crate::session::Session;
 use crate::signals::Signals;
 use crate::statements;
-use crate::writes::{Attempt, Done, Outcome, Write};
+use crate::writes::{Attempt, Done, Outcome, Write, ends_lease};
 
 const MAX_GROUP: usize = 256;
 
@@ -241,6 +241,11 @@ impl Writer<'_> {
         match (&job.write, &lease) {
             (_, Some(lease)) => drop(self.held.insert(lease.id.clone(), lease.token)),
             (Write::Release { token }, _) if self.holds(&job.id, *token) => drop(self.held.remove(&job.id)),
+            (Write::Commit { token, commit }, _)
+                if result.is_ok() && ends_lease(commit) && self.holds(&job.id, *token) =>
+            {
+                self.held.remove(&job.id);
+            }
             _ => {}
         }
         let failed = result.is_err();

@@ -8,7 +8,7 @@ use tokio_postgres::types::Type;
 use tokio_postgres::{Error, Row};
 use workflow_core::store::StoreErrorKind::{Conflict, Exists, Fenced, Io, NotFound};
 use workflow_core::store::{Commit, LogPositions, Record, StoreError};
-use workflow_engine::store::check_follows;
+use workflow_engine::store::{check_follows, clamp};
 
 use crate::owner::free;
 use crate::rows::Failure;
@@ -109,6 +109,11 @@ impl Write {
     }
 }
 
+/// Whether a commit gives its run up. Its journal record is then all that shows that it took effect.
+pub fn ends_lease(commit: &Commit) -> bool {
+    commit.is_last && commit.status.is_finished() && commit.journal.is_some()
+}
+
 fn refusal(id: &str, reason: &str) -> Failure {
     Failure::Refused(StoreError::new(Io, format!("run `{id}` could not be stored: {reason}")))
 }
@@ -145,6 +150,8 @@ struct Standing {
     reads_inbox: bool,
     /// The command that this write has posted.
     posted: Option<i64>,
+    /// Whether the journal has the record of this write, which is a commit that gave the run up.
+    has_record: bool,
 }
 
 impl Standing {
@@ -158,6 +165,7 @@ impl Standing {
             ends: LogPositions::new(end(5)?, end(6)?),
             reads_inbox: row.try_get(7)?,
             posted: row.try_get(8)?,
+            has_record: row.try_get(9)?,
         })
     }
 }
@@ -167,11 +175,18 @@ impl<'a> Attempt<'a> {
     pub fn look(&self, me: i64) -> Query<'a> {
         let sql = format!(
             "SELECT held AND owner = $1, {}, token, follows_crash IS TRUE, last_write, journal_seq, stream_seq,
-                 (inbox_token = token) IS TRUE, (SELECT number FROM workflow_inbox WHERE poster = $1 AND write = $3)
-             FROM workflow_runs WHERE id = $2",
+                 (inbox_token = token) IS TRUE, (SELECT number FROM workflow_inbox WHERE poster = $1 AND write = $3),
+                 (SELECT bytes = $5 FROM workflow_records WHERE run = r.number AND log = 0 AND seq = $4) IS TRUE
+             FROM workflow_runs r WHERE id = $2",
             free()
         );
-        Query::new(sql).with(me, Type::INT8).with(self.id, Type::TEXT).with(self.number, Type::INT8)
+        let record = match self.write {
+            Write::Commit { commit, .. } if self.repeated && ends_lease(commit) => commit.journal.as_ref(),
+            _ => None,
+        };
+        (Query::new(sql).with(me, Type::INT8).with(self.id, Type::TEXT).with(self.number, Type::INT8))
+            .with(record.map(|record| clamp(record.seq)), Type::INT8)
+            .with(record.map(|record| &*record.bytes), Type::BYTEA)
     }
 
     /// Finds out why the write changed nothing, which may be that it had been done already.
@@ -194,6 +209,7 @@ impl<'a> Attempt<'a> {
             Write::Create { .. } => refuse(Exists),
             Write::Claim | Write::Delete if run.free => locked(),
             Write::Claim | Write::Delete => refuse(Conflict),
+            Write::Commit { .. } if run.has_record => Ok(Done::default()),
             Write::Commit { token, .. } if !has(token) => refuse(Fenced),
             Write::Commit { .. } if done => Ok(run.lease),
             Write::Commit { commit, .. } => {

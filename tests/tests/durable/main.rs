@@ -24,6 +24,7 @@ mod mutate;
 mod ownership;
 mod parked;
 mod record_limit;
+mod round_trips;
 mod rules;
 mod scenario;
 mod support;

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::Waker;
 use std::time::Duration;
 
 use workflow_core::prelude::*;
 use workflow_core::store::{
-    Commit, Lease, Log, MemoryStore, Record, RunInfo, RunQuery, SharedStore, StoreError, StoreErrorKind,
-    StoreFuture,
+    Commit, Lease, Log, MemoryStore, Need, Record, RunInfo, RunQuery, SharedStore, StoreError,
+    StoreErrorKind, StoreFuture, Subscription, Topic,
 };
 use workflow_core::{Events, StreamItem};
 
@@ -32,6 +33,10 @@ pub struct RigState {
     pub lease: Option<Lease>,
     pub latency: Duration,
     pub writes: usize,
+    /// How long it takes to say who owns a run.
+    pub ownership_latency: Duration,
+    pub ownership_reads: usize,
+    pub inbox_reads: usize,
     /// The write to fail, and whether it takes effect first.
     pub fault: Option<(usize, bool)>,
     pub failed: bool,
@@ -139,7 +144,15 @@ impl RunStore for Rig {
 
     fn commit<'a>(&'a self, lease: &'a Lease, commit: Commit) -> StoreFuture<'a, ()> {
         let copy = commit.clone();
-        let write = Box::pin(async move { self.inner.commit(lease, commit).await.map(|()| None) });
+        let write = Box::pin(async move {
+            let gives_up = commit.is_last && self.is_shared;
+            self.inner.commit(lease, commit).await?;
+            // As PostgreSQL's store does.
+            if gives_up {
+                self.inner.release(lease.clone()).await?;
+            }
+            Ok(None)
+        });
         Box::pin(async move { self.write(copy, write).await.map(drop) })
     }
 
@@ -174,11 +187,55 @@ impl RunStore for Rig {
     }
 
     fn shared(&self) -> Option<&dyn SharedStore> {
-        self.inner.shared().filter(|_| self.is_shared)
+        self.is_shared.then_some(self)
     }
 
     fn max_record_bytes(&self) -> usize {
         self.state().record_limit.filter(|(_, says_so)| *says_so).map_or(usize::MAX, |(bytes, _)| bytes)
+    }
+}
+
+impl SharedStore for Rig {
+    fn ownership<'a>(&'a self, id: &'a str) -> StoreFuture<'a, (RunInfo, bool)> {
+        self.state().ownership_reads += 1;
+        let latency = self.state().ownership_latency;
+        Box::pin(async move {
+            if !latency.is_zero() {
+                tokio::time::sleep(latency).await;
+            }
+            self.inner.ownership(id).await
+        })
+    }
+
+    fn post<'a>(&'a self, id: &'a str, command: Vec<u8>) -> StoreFuture<'a, u64> {
+        self.inner.post(id, command)
+    }
+
+    fn inbox<'a>(&'a self, id: &'a str, limit: usize) -> StoreFuture<'a, Vec<Record>> {
+        self.state().inbox_reads += 1;
+        self.inner.inbox(id, limit)
+    }
+
+    fn verdict<'a>(&'a self, id: &'a str, number: u64) -> StoreFuture<'a, Option<Vec<u8>>> {
+        self.inner.verdict(id, number)
+    }
+
+    fn withdraw<'a>(&'a self, id: &'a str, number: u64) -> StoreFuture<'a, ()> {
+        self.inner.withdraw(id, number)
+    }
+
+    fn orphans<'a>(
+        &'a self,
+        workflow: &'a str,
+        need: Need,
+        after: u64,
+        limit: usize,
+    ) -> StoreFuture<'a, Vec<RunInfo>> {
+        self.inner.orphans(workflow, need, after, limit)
+    }
+
+    fn subscribe(&self, id: &str, topic: Topic, waker: Waker) -> Subscription {
+        self.inner.subscribe(id, topic, waker)
     }
 }
 

@@ -1,6 +1,5 @@
 //! The owner's side of a run's inbox: it takes what other processes have posted.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 use std::task::Wake;
 use std::time::Duration;
@@ -40,7 +39,8 @@ impl LiveRun {
         let doorbell = || Arc::new(Doorbell(Arc::downgrade(self))).into();
         let subscription =
             self.shared_store().map(|store| store.subscribe(self.id(), Topic::Commands, doorbell()));
-        resources.inbox = subscription.map(|_subscription| Box::new(Inbox { _subscription, rings: 0 }));
+        resources.inbox = subscription
+            .map(|_subscription| Box::new(Inbox { _subscription, rings: 0, taken: Box::default() }));
     }
 
     /// Takes commands until there are none. One task does so at a time, and only with the verdicts of its last page
@@ -50,17 +50,16 @@ impl LiveRun {
         if !self.lock().resources.inbox.as_mut().is_some_and(ring) {
             return;
         }
-        let mut last_page = BTreeSet::new();
         while let Some(store) = self.shared_store() {
-            let Some(rings) = self.lock().resources.inbox.as_ref().map(|inbox| inbox.rings) else { return };
+            let look = |inbox: &Inbox| (inbox.rings, inbox.taken.clone());
+            let Some((rings, taken)) = self.lock().resources.inbox.as_deref().map(look) else { return };
             let page = store.inbox(self.id(), PAGE).await.inspect_err(|error| {
                 tracing::debug!(run_id = &**self.id(), %error, "a run's inbox could not be read");
             });
             let is_empty = page.as_ref().is_ok_and(Vec::is_empty);
-            // A store that does not keep the verdicts would have each command applied for ever.
             let mut page = page.unwrap_or_default();
-            let numbers = page.iter().map(|record| record.seq).collect();
-            page.retain(|record| !last_page.contains(&record.seq));
+            let numbers: Box<[u64]> = page.iter().map(|record| record.seq).collect();
+            page.retain(|record| !taken.contains(&record.seq));
             let replies = self.update(|run| {
                 let post = |record| {
                     let (caller, reply) = oneshot::channel();
@@ -74,20 +73,22 @@ impl LiveRun {
             for reply in replies {
                 all_taken &= matches!(reply.await, Ok(Ok(())));
             }
-            if all_taken {
-                last_page = numbers;
-                continue;
-            }
+            let has_more = !is_empty && (!all_taken || numbers.len() == PAGE);
             {
                 let mut state = self.lock();
                 let is_closed = state.lifecycle.phase().is_closed();
-                match &mut state.resources.inbox {
-                    Some(inbox) if is_empty && inbox.rings == rings => return inbox.rings = 0,
-                    Some(_) if !is_closed => {}
-                    _ => return,
+                let Some(inbox) = &mut state.resources.inbox else { return };
+                if all_taken {
+                    inbox.taken = numbers;
+                }
+                // A command that was posted since the read has rung, or is about to.
+                if !has_more && inbox.rings == rings {
+                    return inbox.rings = 0;
+                } else if is_closed {
+                    return;
                 }
             }
-            if !is_empty {
+            if !is_empty && !all_taken {
                 tokio::time::sleep(RETRY_AFTER).await;
             }
         }

@@ -81,6 +81,8 @@ pub(super) struct Inbox {
     pub(super) _subscription: Subscription,
     /// How often it has been woken since a task began to read it; 0 while none does.
     pub(super) rings: u64,
+    /// The numbers of the last page that was taken. A store that does not keep verdicts would have it applied for ever.
+    pub(super) taken: Box<[u64]>,
 }
 
 impl LiveRun {

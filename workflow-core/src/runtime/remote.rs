@@ -26,6 +26,9 @@ const OFFER: Duration = Duration::from_secs(2);
 /// How often to look where nothing tells of a change: a lease that lapses, or a store that is not shared.
 const POLL: Duration = Duration::from_millis(250);
 
+/// The longest time for which a command relies on the read that found its run.
+const FRESH: Duration = Duration::from_millis(10);
+
 /// How many stream items a reader takes from memory at a time.
 const BATCH: usize = 64;
 
@@ -36,6 +39,8 @@ pub struct Remote {
     pub id: String,
     /// Tells it from a later run with its id.
     number: u64,
+    /// Whether it was unfinished and had an owner when it was found, and until when that counts as current.
+    found_owned: Option<(bool, Instant)>,
 }
 
 /// Tells when a run may have changed, from its making on.
@@ -82,8 +87,19 @@ fn is_conflict(error: &RunError) -> bool {
 impl Remote {
     pub async fn find(runs: &Runs, id: &str) -> Result<Self, RunError> {
         workflow_engine::options::check_id(id)?;
-        let (store, number) = (runs.config.require_store()?.clone(), runs.info(id).await?.number);
-        Ok(Self { runs: runs.clone(), store, id: id.to_owned(), number })
+        let (store, began) = (runs.config.require_store()?.clone(), Instant::now());
+        let (info, found_owned) = match store.shared() {
+            Some(shared) => {
+                let (info, is_owned) = shared.ownership(id).await?;
+                // A second read could be as old on its arrival as this one took, so a command that soon needs none.
+                let until = Instant::now() + began.elapsed().min(FRESH);
+                let found_owned = Some((is_owned && !info.status.is_finished(), until));
+                (info, found_owned)
+            }
+            None => (store.info(id).await?, None),
+        };
+        runs.config.deployment.check_name(id, &info.workflow)?;
+        Ok(Self { runs: runs.clone(), store, id: id.to_owned(), number: info.number, found_owned })
     }
 
     pub fn changes(&self) -> Changes {
@@ -179,11 +195,12 @@ impl Remote {
         let purpose =
             if matches!(command, Command::Cancel) { Purpose::Cancel(None) } else { Purpose::Attach };
         let shared = self.store.shared();
-        let is_elsewhere = match shared {
-            Some(store) => self.ownership(store).await? == (false, true) && self.here().is_none(),
-            None => self.info().await.map(|_| false).map_err(Refusal::Run)?,
+        let is_owned = match (self.found_owned, shared) {
+            (Some((is_owned, until)), _) if Instant::now() < until => is_owned,
+            (_, Some(store)) => self.ownership(store).await? == (false, true),
+            (_, None) => self.info().await.map(|_| false).map_err(Refusal::Run)?,
         };
-        let obstacle = match (is_elsewhere, shared) {
+        let obstacle = match (is_owned && self.here().is_none(), shared) {
             (true, _) => None,
             (false, None) => return self.command_here(&command, purpose).await.map_err(Refusal::Run)?,
             (false, Some(_)) => match self.command_here(&command, purpose).await {

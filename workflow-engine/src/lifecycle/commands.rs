@@ -34,6 +34,9 @@ impl<C> Lifecycle<C> {
     ) -> Result<(), Refusal> {
         let (name, input) = match command {
             Command::AwaitDurable => return Ok(()),
+            Command::Posted(_) if self.storage.as_ref().is_some_and(|storage| storage.is_sealed) => {
+                return Err(Refusal::ENDED);
+            }
             Command::Posted(posted) => {
                 let command = posted.decode(self.open_scheduler().ok_or(Refusal::ENDED)?);
                 let verdict = command.and_then(|command| self.apply_command(now, command, out));

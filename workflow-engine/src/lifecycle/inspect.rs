@@ -130,5 +130,6 @@ impl<C> Lifecycle<C> {
         holds(5, storage.commands.is_empty() || matches!(phase, Phase::Loading | Phase::Admitting));
         holds(6, self.outcome().is_none() || storage.lease.is_none());
         holds(7, over || self.next_seq <= storage.journal.next_seq());
+        holds(8, !storage.is_sealed || !storage.has_commit());
     }
 }

@@ -16,6 +16,7 @@
 //! 5. Commands wait only while the run is `Loading` or `Admitting`.
 //! 6. A closed run has no timer, and one that has `Ended` no lease.
 //! 7. Until it ends, a stored run shows only stream items that its journal has numbered.
+//! 8. Nothing is journaled behind a commit that was called the last.
 //!
 //! An input that cannot occur in the present phase fails a `debug_assert!`. Those that may merely come late, such as
 //! a timer, a place, a load, or a report from a `Context` that outlived its step, are expected and say so.
@@ -140,8 +141,8 @@ impl<C> Lifecycle<C> {
             Input::NoPlace => self.queue(now, out),
             Input::Command(command, caller) => self.command(now, command, caller, out),
             Input::Timer => self.timer_fired(now, out),
-            // The run may have stopped while the suspect waited for its turn.
-            Input::StartSuspect(_) if self.open_scheduler().is_none() => {}
+            // The run may have stopped or finished while the suspect waited for its turn.
+            Input::StartSuspect(_) if !self.hears_attempts() => {}
             Input::StartSuspect(call) => self.steer(now, scheduler::Input::StartSuspect(call), out),
             Input::UpdateTime => self.update_time(now, out),
             Input::WriterReady => self.writer_ready(now, out),

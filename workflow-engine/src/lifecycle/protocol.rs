@@ -80,7 +80,7 @@ pub enum Command {
     /// Cancel the run, unless its end is decided.
     Cancel,
     /// Do what another process has put in the inbox, and commit the verdict with the effect. A run that is
-    /// stopping leaves it there.
+    /// stopping, or has begun its last commit, leaves it there.
     Posted(Box<Posted>),
     /// Only reply, once all that the run knows now is durable.
     AwaitDurable,

@@ -24,6 +24,8 @@ pub(super) struct Storage<C> {
     /// `None` until the first commit has created the run, and again once it has been released.
     pub lease: Option<Arc<Lease>>,
     pub writing: Writing<C>,
+    /// Whether its last commit has begun, with which the store may give the run up.
+    pub is_sealed: bool,
     /// Commits that were full before the writer came for them, oldest first.
     full: VecDeque<(Commit, Deferred<C>)>,
     /// The size of their stream records.
@@ -74,6 +76,7 @@ impl<C> Storage<C> {
             journal,
             lease: lease.map(Arc::new),
             writing: Writing::Idle,
+            is_sealed: false,
             full: VecDeque::new(),
             full_stream_bytes: 0,
             deferred: Deferred::default(),
@@ -233,7 +236,7 @@ impl<C> Storage<C> {
 
     /// Takes the oldest commit that is unwritten.
     pub fn begin_commit(&mut self, run: &Scheduler, now: Time, last: bool) -> Write {
-        let (commit, deferred) = match self.full.pop_front() {
+        let (mut commit, deferred) = match self.full.pop_front() {
             Some(full) => {
                 self.full_stream_bytes -= stream_bytes(&full.0);
                 if self.full.is_empty() {
@@ -243,7 +246,9 @@ impl<C> Storage<C> {
             }
             None => (self.journal.take_commit(run, now, last), std::mem::take(&mut self.deferred)),
         };
-        self.writing = Writing::Committing(deferred);
+        let finishes = deferred.actions.iter().any(|action| matches!(action, scheduler::Action::Finish(_)));
+        self.is_sealed = finishes && self.lease.is_some() && !self.has_commit();
+        (commit.is_last, self.writing) = (self.is_sealed, Writing::Committing(deferred));
         match &self.lease {
             Some(lease) => Write::Commit(lease.clone(), commit),
             None => Write::Create(commit),

@@ -78,6 +78,8 @@ pub struct Commit {
     pub summary: Option<Summary>,
     /// The verdicts on commands of the run's inbox, each under its command's number. Only a shared store has any.
     pub verdicts: Vec<Record>,
+    /// Whether only the release of its lease will follow. A store may then give the run up in the same transaction.
+    pub is_last: bool,
 }
 
 /// What a store must know of a run to find it without reading it.
@@ -117,8 +119,8 @@ impl LogPositions {
 impl Commit {
     /// A commit that only sets the status.
     pub fn new(status: RunStatus, at: SystemTime) -> Self {
-        let (follows, trim, summary, verdicts) = Default::default();
-        Self { status, at, journal: None, stream: None, checkpoint: None, follows, trim, summary, verdicts }
+        let (journal, stream, checkpoint, follows, trim, summary, verdicts) = Default::default();
+        Self { status, at, journal, stream, checkpoint, follows, trim, summary, verdicts, is_last: false }
     }
 }
 

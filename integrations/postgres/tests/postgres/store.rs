@@ -84,6 +84,56 @@ async fn every_write_takes_effect_once_though_requests_and_replies_are_lost() {
     assert_eq!(database.count("workflow_records").await, 0);
 }
 
+fn last_commit(bytes: &str) -> Commit {
+    let mut commit = Commit::new(RunStatus::Failed, SystemTime::now());
+    (commit.journal, commit.is_last) = (Some(Record::new(1, bytes)), true);
+    commit
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: run .ci/suites/postgres"]
+async fn a_last_commit_gives_the_run_up_and_its_release_needs_no_server() {
+    let database = Database::new().await;
+    let proxy = Proxy::to(&database).await;
+    let options = PostgresOptions::new(&proxy.url).reconnect_timeout(Duration::from_secs(2));
+    let (store, other) = (options.connect().await.unwrap(), database.store().await);
+    let lease = store.create("run", "flow", commit(0)).await.unwrap();
+    store.commit(&lease, last_commit("the end")).await.unwrap();
+    let next = other.claim("run").await.unwrap();
+    assert!(!next.follows_crash);
+    proxy.cut_when(|_, _| true);
+    store.release(lease).await.unwrap();
+    other.commit(&next, commit(2)).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL: run .ci/suites/postgres"]
+async fn a_last_commit_that_is_cut_off_is_told_from_a_new_owners() {
+    for arrives in [true, false] {
+        let database = Database::new().await;
+        let proxy = Proxy::to(&database).await;
+        let options = PostgresOptions::new(&proxy.url).lease(Duration::from_secs(1));
+        let (store, other) = (options.connect().await.unwrap(), database.store().await);
+        let lease = store.create("run", "flow", commit(0)).await.unwrap();
+        let mut is_down = false;
+        proxy.cut_when(move |_, bytes| {
+            let is_commit = bytes.windows(7).any(|piece| piece == b"the end");
+            let was_down = is_down;
+            is_down |= is_commit;
+            if arrives { was_down } else { is_down }
+        });
+        let take_over = async {
+            let next = claim_when_free(&other, "run").await;
+            let mut own = commit(if arrives { 2 } else { 1 });
+            own.status = RunStatus::Failed;
+            other.commit(&next, own).await.unwrap();
+            proxy.cut_when(|_, _| false);
+        };
+        let (committed, ()) = tokio::join!(store.commit(&lease, last_commit("the end")), take_over);
+        assert_eq!(committed.map_err(|error| error.kind()), if arrives { Ok(()) } else { Err(Fenced) });
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL: run .ci/suites/postgres"]
 async fn an_owner_that_is_cut_off_loses_its_runs_and_is_fenced() {

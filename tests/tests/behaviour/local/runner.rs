@@ -246,3 +246,34 @@ async fn a_loop_of_short_runs_makes_way_for_other_tasks() {
     }
     assert!(other.is_finished());
 }
+
+/// Counts its calls until another task has run, and spends this long on each.
+struct UntilOtherHasRun(tokio::task::JoinHandle<()>, Duration);
+
+#[workflow]
+impl UntilOtherHasRun {
+    #[step]
+    async fn count(&self, calls: OneOf<StartEvent<()>, Calls>) -> OneOf<Calls, StopEvent<u32>> {
+        let began = std::time::Instant::now();
+        while began.elapsed() < self.1 {}
+        let calls = if let OneOf::B(Calls(calls)) = calls { calls + 1 } else { 1 };
+        if self.0.is_finished() { OneOf::new(StopEvent(calls)) } else { OneOf::new(Calls(calls)) }
+    }
+}
+
+#[event]
+struct Calls(u32);
+
+async fn calls_until_other_has_run(each: Duration) -> u32 {
+    Runner::new(UntilOtherHasRun(tokio::spawn(async {}), each)).max_depth(10_000).run(()).await.unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_chain_of_empty_calls_makes_way_even_on_a_paused_clock() {
+    assert!(calls_until_other_has_run(Duration::ZERO).await <= 4_100);
+}
+
+#[tokio::test]
+async fn a_chain_of_busy_calls_makes_way_after_a_few() {
+    assert!(calls_until_other_has_run(Duration::from_micros(100)).await <= 66);
+}

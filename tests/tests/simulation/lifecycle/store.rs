@@ -11,6 +11,8 @@ pub struct Store {
     pub lease: Option<Lease>,
     claims: u64,
     is_cut: bool,
+    /// Whether the current lease has had its last commit.
+    is_sealed: bool,
     journal: Vec<Record>,
     stream: Vec<Record>,
     checkpoint: Option<Record>,
@@ -20,11 +22,13 @@ pub struct Store {
 
 impl Store {
     pub fn claim(&mut self) -> Lease {
-        self.claims += 1;
+        (self.claims, self.is_sealed) = (self.claims + 1, false);
         self.lease.insert(Lease::new("run", self.claims)).clone()
     }
 
     pub fn commit(&mut self, commit: Commit) {
+        assert!(!std::mem::replace(&mut self.is_sealed, commit.is_last), "a commit after the last");
+        assert!(!commit.is_last || commit.status.is_finished(), "an unfinished run's commit is its last");
         let position = self.journal.last().map_or(0, |record| record.seq + 1);
         assert!(
             commit.follows.journal == position && commit.follows.stream <= self.next_seq(),
