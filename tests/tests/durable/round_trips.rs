@@ -83,9 +83,10 @@ async fn a_handle_looks_again_once_its_read_is_older_than_it_took_or_than_10_ms(
         let earlier = chat(&store).handle("run").await.unwrap();
         owner.cancel().await;
         store.delete("run").await.unwrap();
-        let _later = chat(&store).start_with(9, named("run")).await.unwrap();
+        let later = chat(&store).start_with(9, named("run")).await.unwrap();
         sleep(age).await;
         assert_eq!(store_error(earlier.cancel().await), StoreErrorKind::NotFound);
+        assert_eq!(end_chat(&later.handle()).await, "answered after 0");
     }
 }
 
