@@ -148,10 +148,12 @@ impl Deployment {
         let (id, before) = (snapshot.id.clone(), snapshot.to_json().ok());
         let declared = descendants(self.graph);
         let code = |name: &str| declared.get(name).copied().or_else(|| (self.find_workflows)(name).pop());
-        let children: BTreeSet<Name> =
-            snapshot.run.flow_names().into_iter().filter_map(|(_, name)| name).collect();
-        snapshot.children =
-            Some(children.into_iter().filter_map(|name| code(&name).map(|code| (name, code))).collect());
+        let children = snapshot.children.insert(BTreeMap::new());
+        for name in snapshot.run.flow_names().into_iter().filter_map(|(_, name)| name) {
+            if !children.contains_key(&name) {
+                children.extend(code(&name).map(|code| (name, code)));
+            }
+        }
         for migration in &self.migrations {
             migration(snapshot)
                 .map_err(|error| RunError::refused(&id, format!("its migration failed: {error}")))?;
@@ -269,7 +271,8 @@ struct Types(BTreeMap<Name, (Codec, Option<Codec>)>);
 
 impl Types {
     fn of(table: &'static Table) -> Self {
-        let mut types = BTreeMap::from([(Shape::START.into(), (table.input.codec, None))]);
+        let mut types = BTreeMap::new();
+        types.insert(Shape::START.into(), (table.input.codec, None));
         table.visit_shapes(|shape| {
             types.extend(match *shape {
                 Shape::Event(info, codec) | Shape::Ask(info, codec, _) => {

@@ -8,7 +8,7 @@ use tracing::field::Empty;
 use workflow_engine::event::PayloadError;
 use workflow_engine::ext::{GraphExt, OutcomeExt};
 use workflow_engine::lifecycle::{Action, Actions, Input, StreamTail};
-use workflow_engine::scheduler::{Ending, Launch, Outcome, Report, RunError, Ticket, Time};
+use workflow_engine::scheduler::{Ending, Launch, Outcome, Report, RunError, StepNote, Ticket, Time};
 
 use super::live_run::{Caller, LiveRun, Resources, State};
 use super::task::{Call, Chore, Place, Task, Tasks};
@@ -113,6 +113,18 @@ enum Immediate {
 impl Actions<Caller> for Performer<'_> {
     #[inline(always)]
     fn push(&mut self, action: Action<Caller>) {
+        // Every place that decides an action gets a copy of this, so it has only those that each call leads to.
+        match action {
+            Action::Start(launch) => self.start(launch),
+            Action::PublishStep(at, note) => self.publish_step(at, note),
+            other => self.perform(other),
+        }
+    }
+}
+
+impl Performer<'_> {
+    #[inline(never)]
+    fn perform(&mut self, action: Action<Caller>) {
         let Resources { attempts, stream_tail, place, .. } = self.resources;
         let config = &self.run.config;
         match action {
@@ -128,12 +140,7 @@ impl Actions<Caller> for Performer<'_> {
                 }
                 stream_tail.push(item, config.tail_length());
             }
-            Action::PublishStep(at, note) => {
-                if config.verbose {
-                    super::verbose::print(&config.deployment.name, self.run.id(), &note.to_item(0, at));
-                }
-                stream_tail.push_step(at, note, config.tail_length());
-            }
+            Action::PublishStep(at, note) => self.publish_step(at, note),
             Action::ResumePublishers => self.resources.publishers.take().into_iter().for_each(Waker::wake),
             // A caller who has gone needs no reply.
             Action::Reply(caller, verdict) => *self.replied |= caller.send(verdict).is_ok(),
@@ -148,9 +155,16 @@ impl Actions<Caller> for Performer<'_> {
             Action::Finish(outcome) => self.finish(&outcome),
         }
     }
-}
 
-impl Performer<'_> {
+    #[inline]
+    fn publish_step(&mut self, at: Time, note: StepNote) {
+        let config = &self.run.config;
+        if config.verbose {
+            super::verbose::print(&config.deployment.name, self.run.id(), &note.to_item(0, at));
+        }
+        self.resources.stream_tail.push_step(at, note, config.tail_length());
+    }
+
     fn request_place(&mut self) {
         let mut reply = Immediate::Admitted;
         if let Some(places) = self.run.config.places.clone() {

@@ -6,11 +6,11 @@ use std::slice;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::SmallMap;
+use super::DroppedApart;
 
 /// A collection that is mostly empty. It is boxed when it is first borrowed mutably, and is stored as itself.
 #[derive(Clone, Debug, Default)]
-pub struct Seldom<T>(Option<Box<T>>);
+pub struct Seldom<T>(DroppedApart<Box<T>>);
 
 /// A collection of which an empty one can be lent out.
 pub trait Empty: Default + 'static {
@@ -28,7 +28,7 @@ macro_rules! empty {
     )*};
 }
 
-empty!(Vec<T>, VecDeque<T>, BinaryHeap<T: Ord>, BTreeSet<T>, BTreeMap<K, V>, SmallMap<K, V>);
+empty!(Vec<T>, VecDeque<T>, BinaryHeap<T: Ord>, BTreeSet<T>, BTreeMap<K, V>);
 
 impl<T> Seldom<T> {
     /// The collection, unless it is unused. Taking something out through this allocates nothing.
@@ -40,7 +40,7 @@ impl<T> Seldom<T> {
     /// Empties it, and gives its memory back.
     #[inline]
     pub fn clear(&mut self) {
-        self.0 = None;
+        self.0 = DroppedApart::default();
     }
 
     /// Takes the collection out.
@@ -70,7 +70,7 @@ impl<T: Empty> DerefMut for Seldom<T> {
 
 impl<T: Empty + Extend<A>, A> FromIterator<A> for Seldom<T> {
     fn from_iter<I: IntoIterator<Item = A>>(items: I) -> Self {
-        let (mut items, mut all) = (items.into_iter().peekable(), Self(None));
+        let (mut items, mut all) = (items.into_iter().peekable(), Self::default());
         if items.peek().is_some() {
             all.extend(items);
         }
@@ -104,6 +104,6 @@ impl<T: Empty + Serialize> Serialize for Seldom<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Seldom<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Box::deserialize(deserializer).map(|used| Self(Some(used)))
+        Box::deserialize(deserializer).map(|used| Self(DroppedApart::new(Some(used))))
     }
 }

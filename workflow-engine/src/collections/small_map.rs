@@ -5,6 +5,8 @@ use std::ops::Bound;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::Seldom;
+
 /// How many entries it keeps in a list.
 const FEW: usize = 8;
 
@@ -15,13 +17,12 @@ pub struct SmallMap<K, V>(Entries<K, V>);
 #[derive(Clone, Debug)]
 enum Entries<K, V> {
     Few(Vec<(K, V)>),
-    #[expect(clippy::box_collection, reason = "it makes the map a word smaller")]
-    Many(Box<BTreeMap<K, V>>),
+    Many(Seldom<BTreeMap<K, V>>),
 }
 
 impl<K, V> Default for SmallMap<K, V> {
     fn default() -> Self {
-        Self::new()
+        Self(Entries::Few(Vec::new()))
     }
 }
 
@@ -29,13 +30,7 @@ fn find<K: Ord, V>(entries: &[(K, V)], key: &K) -> Result<usize, usize> {
     entries.binary_search_by(|(other, _)| other.cmp(key))
 }
 
-impl<K, V> SmallMap<K, V> {
-    pub(super) const fn new() -> Self {
-        Self(Entries::Few(Vec::new()))
-    }
-}
-
-impl<K: Ord, V> SmallMap<K, V> {
+impl<K: Ord + 'static, V: 'static> SmallMap<K, V> {
     /// The entry with this key.
     pub fn get(&self, key: &K) -> Option<&V> {
         match &self.0 {
@@ -74,7 +69,13 @@ impl<K: Ord, V> SmallMap<K, V> {
                     entries.reserve_exact(1);
                     entries.insert(index, (key, value));
                 }
-                Err(_) => self.0 = Entries::Many(Box::new(entries.drain(..).chain([(key, value)]).collect())),
+                Err(_) => {
+                    // One by one, since `collect` would bring a sort of its own for each kind of map.
+                    let mut many = Seldom::<BTreeMap<K, V>>::default();
+                    entries.push((key, value));
+                    entries.drain(..).for_each(|(key, value)| drop(many.insert(key, value)));
+                    self.0 = Entries::Many(many);
+                }
             },
         }
     }
@@ -135,18 +136,18 @@ impl<K: Ord, V> SmallMap<K, V> {
     /// The entries, in order.
     pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
         let (few, many) = match &self.0 {
-            Entries::Few(entries) => (&entries[..], None),
-            Entries::Many(entries) => (&[][..], Some(&**entries)),
+            Entries::Few(entries) => (&entries[..], Default::default()),
+            Entries::Many(entries) => (&[][..], entries.iter()),
         };
-        few.iter().map(|(key, value)| (key, value)).chain(many.into_iter().flatten())
+        few.iter().map(|(key, value)| (key, value)).chain(many)
     }
 
     pub(crate) fn iter_mut(&mut self) -> impl Iterator<Item = (&K, &mut V)> {
         let (few, many) = match &mut self.0 {
-            Entries::Few(entries) => (&mut entries[..], None),
-            Entries::Many(entries) => (&mut [][..], Some(&mut **entries)),
+            Entries::Few(entries) => (&mut entries[..], Default::default()),
+            Entries::Many(entries) => (&mut [][..], entries.iter_mut()),
         };
-        few.iter_mut().map(|(key, value)| (&*key, value)).chain(many.into_iter().flatten())
+        few.iter_mut().map(|(key, value)| (&*key, value)).chain(many)
     }
 
     pub(crate) fn keys(&self) -> impl Iterator<Item = &K> {
@@ -162,32 +163,34 @@ impl<K: Ord, V> SmallMap<K, V> {
     pub fn take_all(&mut self) -> Vec<(K, V)> {
         match std::mem::take(self).0 {
             Entries::Few(entries) => entries,
-            Entries::Many(entries) => entries.into_iter().collect(),
+            Entries::Many(mut entries) => entries.take().into_iter().collect(),
         }
     }
 }
 
-impl<K: Ord, V> Extend<(K, V)> for SmallMap<K, V> {
+impl<K: Ord + 'static, V: 'static> Extend<(K, V)> for SmallMap<K, V> {
     fn extend<I: IntoIterator<Item = (K, V)>>(&mut self, entries: I) {
         entries.into_iter().for_each(|(key, value)| self.insert(key, value));
     }
 }
 
-impl<K: Ord, V> FromIterator<(K, V)> for SmallMap<K, V> {
+impl<K: Ord + 'static, V: 'static> FromIterator<(K, V)> for SmallMap<K, V> {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
-        let mut map = Self::new();
+        let mut map = Self::default();
         map.extend(entries);
         map
     }
 }
 
-impl<K: Ord + Serialize, V: Serialize> Serialize for SmallMap<K, V> {
+impl<K: Ord + Serialize + 'static, V: Serialize + 'static> Serialize for SmallMap<K, V> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.iter())
     }
 }
 
-impl<'de, K: Ord + Deserialize<'de>, V: Deserialize<'de>> Deserialize<'de> for SmallMap<K, V> {
+impl<'de, K: Ord + Deserialize<'de> + 'static, V: Deserialize<'de> + 'static> Deserialize<'de>
+    for SmallMap<K, V>
+{
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Vec::<(K, V)>::deserialize(deserializer).map(Self::from_iter)
     }
@@ -197,7 +200,7 @@ impl<'de, K: Ord + Deserialize<'de>, V: Deserialize<'de>> Deserialize<'de> for S
 pub mod as_object {
     use super::{BTreeMap, Deserialize, Deserializer, Serialize, Serializer, SmallMap};
 
-    pub fn serialize<K: Ord + Serialize, V: Serialize, S: Serializer>(
+    pub fn serialize<K: Ord + Serialize + 'static, V: Serialize + 'static, S: Serializer>(
         map: &SmallMap<K, V>,
         to: S,
     ) -> Result<S::Ok, S::Error> {
@@ -206,8 +209,8 @@ pub mod as_object {
 
     pub fn deserialize<'de, K, V, D>(from: D) -> Result<SmallMap<K, V>, D::Error>
     where
-        K: Deserialize<'de> + Ord,
-        V: Deserialize<'de>,
+        K: Deserialize<'de> + Ord + 'static,
+        V: Deserialize<'de> + 'static,
         D: Deserializer<'de>,
     {
         BTreeMap::<K, V>::deserialize(from).map(SmallMap::from_iter)

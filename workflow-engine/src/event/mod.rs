@@ -31,7 +31,7 @@ pub use fits::{Fits, OnlyInput, OnlyOutput};
 pub(crate) use human::Answered;
 pub use human::{Expired, HumanResponse, InputRequired, Question, check_key};
 pub use json::{Digest, Json};
-pub(crate) use json::{KeyOrder, MAX_NESTING, Sets, find as find_field};
+pub(crate) use json::{KeyOrder, MAX_NESTING, Sets, find as find_field, places};
 pub use json_state::JsonState;
 pub use message::{AnswerType, Arg, Asked, Failure, Gather, Gathered, List, Message, Output};
 pub use names::Name;

@@ -1,13 +1,12 @@
 //! The difference between two states. Unlike JSON Patch it can say that a string grew.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::alignment::{self, Step, common_ends};
-use crate::event::{Json, MAX_NESTING, find_field};
+use crate::event::{Json, MAX_NESTING, find_field, places};
 
 /// One change, at a path of field names and indexes.
 #[derive(Clone, Serialize, Deserialize)]
@@ -64,12 +63,11 @@ fn walk_fields(
     changes: &mut Vec<Change>,
 ) {
     let (front, back) = common_ends(old, new, |(old, _), (new, _)| old == new);
-    let moved: BTreeMap<&String, usize> =
-        (front..old.len() - back).map(|index| (&old[index].0, index)).collect();
+    let moved = places(&mut old[front..old.len() - back].iter().map(|(name, _)| &**name));
     let origin = |index: usize| match index {
         _ if index < front => Some(index),
         _ if index >= new.len() - back => Some(old.len() - (new.len() - index)),
-        _ => moved.get(&new[index].0).copied(),
+        _ => moved.get(&*new[index].0).map(|place| front + place),
     };
     if front < old.len().max(new.len()) {
         let mut parts = Vec::new();

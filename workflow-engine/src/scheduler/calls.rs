@@ -336,7 +336,7 @@ impl Scheduler {
         match (output, call.waiting.is_some()) {
             (Output::Event(event), false) => {
                 call.args = Args::Taken;
-                self.spares.call = Some(call);
+                *self.spares.call = Some(call);
                 self.route(scope, event, trail);
             }
             (Output::Stop(result), false) => self.end_flow(flow, Outcome::Completed(result)),

@@ -87,7 +87,7 @@ impl Scheduler {
         } else {
             self.changed_children.push(id);
         }
-        if self.set_aside.contains_key(&id) {
+        if self.set_aside.get(id).is_some() {
             // The copy takes over the children that had failed within it.
             let set_aside = std::mem::take(&mut self.set_aside);
             self.cancel_scope(id);
@@ -149,7 +149,7 @@ impl Scheduler {
             let reply = outcome
                 .payload()
                 .map_or_else(|error| Reply::Failed(Box::new(error)), |result| Reply::Value(result.clone()));
-            if self.set_aside.contains_key(&id) {
+            if self.set_aside.get(id).is_some() {
                 let waiting = invariant!(self.calls.get_mut(parent.call)).waiting.get_or_insert_default();
                 waiting.notes.or_default(&parent.key).failed_child = Some(id);
             }

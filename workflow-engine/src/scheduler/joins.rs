@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use super::plan::Step;
 use super::state::{Batch, Entry, Partial, Scope, Trail, Waiter};
-use super::{Id, Plan, Scheduler};
-use crate::event::{Arg, Args, Name};
+use super::{Id, IdMap, Plan, Scheduler};
+use crate::event::{Arg, Args};
 
 /// How many failed batches a scope gathers between two looks for those that it can forget.
 const SWEEP_EVERY: usize = 32;
@@ -87,9 +87,10 @@ impl Scheduler {
                 self.calls.get(work).map(|call| &call.trail).or_else(|| Some(&self.batches.get(work)?.trail))
             }
         };
-        let lost: BTreeMap<Id, &Vec<Name>> = scope.lost.iter().map(|(id, of)| (*id, of)).collect();
+        let mut lost = IdMap::default();
+        scope.lost.iter().for_each(|(id, of)| lost.insert(*id, of));
         let latest = |trail: &Trail| {
-            let marks = trail.marks().iter().filter_map(|mark| Some((*lost.get(mark)?, *mark)));
+            let marks = trail.marks().iter().filter_map(|mark| Some((*lost.get(*mark)?, *mark)));
             marks.fold(BTreeMap::new(), |mut latest, (of, mark)| {
                 latest.insert(of, mark);
                 latest

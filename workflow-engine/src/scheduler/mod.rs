@@ -49,7 +49,7 @@ pub use state::IdMap;
 use state::{Batch, Call, Flow, Question, Scope, Timer};
 pub use time::Time;
 
-use crate::collections::{Seldom, SmallMap, as_object};
+use crate::collections::{DroppedApart, Seldom, SmallMap, as_object};
 use crate::event::{Message, Payload, Shape};
 use crate::rules::Rules;
 
@@ -81,8 +81,8 @@ pub struct Scheduler {
     #[serde(with = "as_object")]
     questions: SmallMap<Id, Box<Question>>,
     /// The work of failed children, by flow.
-    #[serde(default, skip_serializing_if = "SmallMap::is_empty")]
-    set_aside: Seldom<SmallMap<Id, failed_children::Work>>,
+    #[serde(default, skip_serializing_if = "IdMap::is_empty")]
+    set_aside: Seldom<IdMap<Box<failed_children::Work>>>,
     #[serde(default, skip_serializing_if = "keyed_answers::has_none")]
     keyed: Option<Box<keyed_answers::Keyed>>,
     /// The calls that are held back because their process has kept dying. Some may have been cancelled since.
@@ -115,8 +115,8 @@ pub struct Scheduler {
 #[derive(Clone, Debug, Default)]
 struct Spares {
     /// Its `waiting` is `None`, so only the other fields need setting.
-    call: Option<Box<Call>>,
-    launch: Option<Box<Launch>>,
+    call: DroppedApart<Box<Call>>,
+    launch: DroppedApart<Box<Launch>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -274,7 +274,7 @@ impl Scheduler {
     #[inline]
     pub(crate) fn recycle(&mut self, mut launch: Box<Launch>) {
         (launch.args, launch.state) = Default::default();
-        self.spares.launch = Some(launch);
+        *self.spares.launch = Some(launch);
     }
 
     /// When the next [`Input::Tick`] is due.

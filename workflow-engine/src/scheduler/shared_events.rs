@@ -19,7 +19,7 @@ impl Scheduler {
         }
         // The original keeps every payload alive, so no address is used again meanwhile.
         let identity = |event: &Message| (event.value.address(), event.name.clone());
-        let (mut copy, mut counts) = (self.clone(), BTreeMap::<(usize, Name), u32>::new());
+        let (mut copy, mut counts) = (self.clone(), BTreeMap::<(usize, Name), usize>::new());
         copy.visit_events(&mut |event| {
             if event.value.as_json().is_some_and(|json| json.is_larger_than(LARGE)) {
                 *counts.entry(identity(event)).or_default() += 1;

@@ -321,7 +321,7 @@ impl Fields {
 fn keep_last_of_each_key(fields: &mut Vec<(String, Json)>) {
     let (mut firsts, mut repeats) = (BTreeMap::new(), Vec::new());
     for (index, (name, _)) in fields.iter().enumerate() {
-        match firsts.entry(name) {
+        match firsts.entry(name.as_str()) {
             Entry::Vacant(place) => drop(place.insert(index)),
             Entry::Occupied(first) => repeats.push((*first.get(), index)),
         }

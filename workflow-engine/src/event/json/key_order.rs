@@ -35,8 +35,8 @@ impl KeyOrder {
         visit_objects(json, &mut String::new(), &mut |pointer, fields| {
             fields.sort_by(|(left, _), (right, _)| left.cmp(right));
             if let Some(names) = self.0.get(pointer) {
-                let places: BTreeMap<&String, usize> = names.iter().zip(0..).collect();
-                fields.sort_by_cached_key(|(name, _)| places.get(name).copied().unwrap_or(usize::MAX));
+                let places = super::places(&mut names.iter().map(String::as_str));
+                fields.sort_by_cached_key(|(name, _)| places.get(&**name).copied().unwrap_or(usize::MAX));
             }
         });
     }

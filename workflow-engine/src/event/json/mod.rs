@@ -75,13 +75,14 @@ impl Json {
                 })
             }
             (Self::Object(old), Self::Object(new)) => {
-                let mut unmatched: BTreeMap<_, _> = new.iter().map(|(name, field)| (name, field)).collect();
+                let mut unmatched = places(&mut new.iter().map(|(name, _)| &**name));
                 let changed = old.iter().find_map(|(name, old)| {
-                    let rest =
-                        unmatched.remove(name).map_or(Some(String::new()), |new| old.difference(new))?;
+                    let rest = unmatched
+                        .remove(&**name)
+                        .map_or(Some(String::new()), |place| old.difference(&new[place].1))?;
                     Some(under(name.clone(), rest))
                 });
-                changed.or_else(|| unmatched.into_keys().next().cloned())
+                changed.or_else(|| unmatched.keys().next().map(|name| (*name).to_owned()))
             }
             _ => (self != other).then(String::new),
         }
@@ -247,4 +248,11 @@ impl<'de> Visitor<'de> for JsonVisitor {
             _ => Ok(Json::Object(fields.into())),
         }
     }
+}
+
+/// The place of each name, or its last if it has several.
+pub(crate) fn places<'a>(names: &mut dyn Iterator<Item = &'a str>) -> BTreeMap<&'a str, usize> {
+    let mut places = BTreeMap::new();
+    places.extend(names.zip(0..));
+    places
 }

@@ -19,8 +19,9 @@ pub struct Join {
 }
 
 pub(super) fn batches(steps: &[Step], joins: &[Join]) -> Vec<(Vec<Name>, Vec<u32>)> {
-    let kinds: BTreeSet<&Vec<Name>> = steps.iter().flat_map(Step::list_kinds).collect();
-    let kinds: Vec<&Vec<Name>> = kinds.into_iter().collect();
+    let mut kinds: Vec<&Vec<Name>> = steps.iter().flat_map(Step::list_kinds).collect();
+    kinds.sort_unstable();
+    kinds.dedup();
     let mut led_to = Search::run(steps, joins, &kinds, false);
     // A catch-all handler can run at any level, so it only decides for joins that nothing else leads to.
     let claimed: BTreeSet<u32> = led_to.iter().flatten().copied().collect();

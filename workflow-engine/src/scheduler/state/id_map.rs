@@ -5,32 +5,39 @@ use std::hash::{BuildHasherDefault, Hasher};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::collections::{DroppedApart, Empty};
 use crate::scheduler::Id;
 
 /// Hands out entries only by id or in id order, so nothing can depend on hash order.
 #[derive(Clone, Debug)]
 pub struct IdMap<T> {
-    first: Option<(Id, T)>,
-    rest: Option<Box<Rest<T>>>,
+    first: DroppedApart<(Id, T)>,
+    rest: DroppedApart<Box<Rest<T>>>,
 }
 
 type Rest<T> = HashMap<Id, T, BuildHasherDefault<IdHasher>>;
 
 impl<T> Default for IdMap<T> {
     fn default() -> Self {
-        Self { first: None, rest: None }
+        Self { first: DroppedApart::new(None), rest: DroppedApart::new(None) }
+    }
+}
+
+impl<T: 'static> Empty for IdMap<Box<T>> {
+    fn empty() -> &'static Self {
+        const { &Self { first: DroppedApart::new(None), rest: DroppedApart::new(None) } }
     }
 }
 
 impl<T> IdMap<T> {
     pub(crate) fn with(id: Id, value: T) -> Self {
-        Self { first: Some((id, value)), rest: None }
+        Self { first: DroppedApart::new(Some((id, value))), rest: DroppedApart::new(None) }
     }
 
     /// The entry with this id.
     #[inline]
     pub fn get(&self, id: Id) -> Option<&T> {
-        match &self.first {
+        match &*self.first {
             Some((first, value)) if *first == id => Some(value),
             _ => Self::find(self.rest.as_ref()?, id),
         }
@@ -39,7 +46,7 @@ impl<T> IdMap<T> {
     /// The entry with this id.
     #[inline]
     pub fn get_mut(&mut self, id: Id) -> Option<&mut T> {
-        match &mut self.first {
+        match &mut *self.first {
             Some((first, value)) if *first == id => Some(value),
             _ => Self::find_mut(self.rest.as_mut()?, id),
         }
@@ -73,7 +80,7 @@ impl<T> IdMap<T> {
     /// Takes the entry with this id out.
     #[inline]
     pub fn remove(&mut self, id: Id) -> Option<T> {
-        match &self.first {
+        match &*self.first {
             Some((first, _)) if *first == id => self.first.take().map(|(_, value)| value),
             _ => Self::take(self.rest.as_mut()?, id),
         }
@@ -94,21 +101,20 @@ impl<T> IdMap<T> {
         self.first.is_none() && self.rest.as_ref().is_none_or(|rest| rest.is_empty())
     }
 
-    fn entries(&self) -> impl Iterator<Item = (Id, &T)> {
-        let rest = self.rest.iter().flat_map(|rest| rest.iter());
-        self.first.iter().map(|(id, value)| (id, value)).chain(rest).map(|(id, value)| (*id, value))
-    }
-
     pub(crate) fn sorted(&self) -> Vec<(Id, &T)> {
-        let mut entries: Vec<_> = self.entries().collect();
-        entries.sort_unstable_by_key(|(id, _)| *id);
-        entries
+        self.ids().into_iter().filter_map(|id| Some((id, self.get(id)?))).collect()
     }
 
     /// The ids, in order.
     pub fn ids(&self) -> smallvec::SmallVec<[Id; 2]> {
-        let mut ids: smallvec::SmallVec<_> = self.entries().map(|(id, _)| id).collect();
-        ids.sort_unstable();
+        let mut ids = smallvec::SmallVec::new();
+        if let Some((first, _)) = *self.first {
+            ids.push(first);
+        }
+        if let Some(rest) = &*self.rest {
+            ids.extend(rest.keys().copied());
+            ids.sort_unstable();
+        }
         ids
     }
 
