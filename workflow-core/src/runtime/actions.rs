@@ -7,8 +7,8 @@ use tracing::Span;
 use tracing::field::Empty;
 use workflow_engine::event::PayloadError;
 use workflow_engine::ext::{GraphExt, OutcomeExt};
-use workflow_engine::lifecycle::{Action, Actions, Input, StreamTail};
-use workflow_engine::scheduler::{Ending, Launch, Outcome, Report, RunError, StepNote, Ticket, Time};
+use workflow_engine::lifecycle::{Action, Actions, Input, Lifecycle, StreamTail};
+use workflow_engine::scheduler::{Ending, Launch, Outcome, RunError, StepNote, Ticket, Time};
 
 use super::live_run::{Caller, LiveRun, Resources, State};
 use super::task::{Call, Chore, Place, Task, Tasks};
@@ -52,18 +52,6 @@ impl LockedRun<'_> {
 
     /// Feeds the lifecycle an input whose value may not be storable.
     pub(super) fn try_feed(&mut self, input: Input<Caller>) -> Result<(), PayloadError> {
-        self.handle(input)
-    }
-
-    /// Feeds the lifecycle the end of an attempt, which it never refuses.
-    pub(super) fn end_attempt(&mut self, ticket: Ticket, ending: Ending) {
-        self.state.resources.attempts.end(ticket);
-        let _ = self.handle(Input::Report(ticket, Report::Ended(ending)));
-    }
-
-    /// Inlined, so that the copy in `end_attempt` is compiled for that input alone.
-    #[inline(always)]
-    fn handle(&mut self, input: Input<Caller>) -> Result<(), PayloadError> {
         let State { lifecycle, resources, .. } = self.state;
         let now = match &input {
             // The machine may have slept since the run last looked at the wall clock.
@@ -71,6 +59,25 @@ impl LockedRun<'_> {
             input if lifecycle.needs_time(input) => resources.clock.now(lifecycle.now()),
             _ => lifecycle.now(),
         };
+        self.advance(now, |lifecycle, performer| lifecycle.handle(now, input, performer))
+    }
+
+    /// Feeds the lifecycle the end of an attempt, which it never refuses.
+    pub(super) fn end_attempt(&mut self, ticket: Ticket, ending: Box<Ending>) {
+        let State { lifecycle, resources, .. } = self.state;
+        resources.attempts.end(ticket);
+        let needs_time = !matches!(*ending, Ending::Done { .. }) || lifecycle.is_timed();
+        let now = if needs_time { resources.clock.now(lifecycle.now()) } else { lifecycle.now() };
+        self.advance(now, |lifecycle, performer| lifecycle.end_attempt(now, ticket, ending, performer));
+    }
+
+    #[inline(always)]
+    fn advance<T>(
+        &mut self,
+        now: Time,
+        feed: impl FnOnce(&mut Lifecycle<Caller>, &mut Performer<'_>) -> T,
+    ) -> T {
+        let State { lifecycle, resources, .. } = self.state;
         let mut performer = Performer {
             run: self.run,
             resources,
@@ -79,7 +86,7 @@ impl LockedRun<'_> {
             now,
             next: None,
         };
-        let result = lifecycle.handle(now, input, &mut performer);
+        let result = feed(lifecycle, &mut performer);
         let next = performer.next;
         resources.gauges.update(&self.run.config.deployment.name, lifecycle);
         match next {
@@ -113,11 +120,19 @@ enum Immediate {
 impl Actions<Caller> for Performer<'_> {
     #[inline(always)]
     fn push(&mut self, action: Action<Caller>) {
-        // Every place that decides an action gets a copy of this, so it has only those that each call leads to.
+        // Every place that decides an action gets a copy of this, so it has only the one that each call leads to.
         match action {
             Action::Start(launch) => self.start(launch),
-            Action::PublishStep(at, note) => self.publish_step(at, note),
             other => self.perform(other),
+        }
+    }
+
+    fn publish_step(&mut self, seq: u64, at: Time, note: &StepNote) {
+        let config = &self.run.config;
+        if config.verbose {
+            self.perform(Action::Publish(note.to_item(seq, at)));
+        } else {
+            self.resources.stream_tail.push_step(at, note, config.tail_length());
         }
     }
 }
@@ -140,7 +155,6 @@ impl Performer<'_> {
                 }
                 stream_tail.push(item, config.tail_length());
             }
-            Action::PublishStep(at, note) => self.publish_step(at, note),
             Action::ResumePublishers => self.resources.publishers.take().into_iter().for_each(Waker::wake),
             // A caller who has gone needs no reply.
             Action::Reply(caller, verdict) => *self.replied |= caller.send(verdict).is_ok(),
@@ -154,15 +168,6 @@ impl Performer<'_> {
             Action::Load => self.tasks.push(Task::Chore(Chore::Load)),
             Action::Finish(outcome) => self.finish(&outcome),
         }
-    }
-
-    #[inline]
-    fn publish_step(&mut self, at: Time, note: StepNote) {
-        let config = &self.run.config;
-        if config.verbose {
-            super::verbose::print(&config.deployment.name, self.run.id(), &note.to_item(0, at));
-        }
-        self.resources.stream_tail.push_step(at, note, config.tail_length());
     }
 
     fn request_place(&mut self) {

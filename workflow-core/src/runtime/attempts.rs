@@ -45,7 +45,7 @@ impl Withheld {
 
 impl Attempts {
     /// Adds an attempt. One that is `stopped` already only reports its end.
-    #[inline]
+    #[inline(always)]
     pub(super) fn start(&mut self, call: Call, stopped: bool, tasks: &mut Tasks) {
         let (ticket, mailbox) = (call.launch.ticket, call.mailbox.clone());
         self.alive.insert(

@@ -1,6 +1,6 @@
 //! When a task that makes one call after another lets other tasks run.
 //!
-//! Making way wakes a second thread, which costs as much as a hundred empty calls. So a chain does it about once a
+//! Making way wakes a second thread, which costs far more than an empty call. So a chain does it about once a
 //! millisecond, and a step that does any I/O draws on tokio's budget itself.
 
 use std::time::Duration;

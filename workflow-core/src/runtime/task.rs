@@ -44,7 +44,7 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, task: Task) {
         if self.first.is_none() { self.first = Some(task) } else { self.rest.push(task) }
     }

@@ -59,7 +59,7 @@ impl LiveRun {
                     && guard.run.lock().resources.attempts.is_stopped(ticket, None)
                 {
                     drop(tasks);
-                    return guard.run.update(|run| run.end_attempt(ticket, Ending::Stopped));
+                    return guard.run.update(|run| run.end_attempt(ticket, Box::new(Ending::Stopped)));
                 }
                 guard.run.work_on(&mut tasks, &mut guard.ticket).await;
             });
@@ -98,11 +98,15 @@ impl LiveRun {
                     Some(span) => Box::pin(traced(self.attempt(&mut call, child.as_deref()), span)).await,
                 };
                 let pause = if self.config.store.is_some() {
-                    Some(self.pause_to_store(matches!(ending, Ending::Failed { .. })))
+                    Some(self.pause_to_store(&ending))
                 } else {
                     chain.pause_after_call()
                 };
-                let ending = if let Some(pause) = pause { make_way(pause, ending).await } else { ending };
+                match pause {
+                    Some(Pause::ConsumeBudget) => tokio::task::coop::consume_budget().await,
+                    Some(Pause::Yield) => tokio::task::yield_now().await,
+                    None => {}
+                }
                 *under_way = None;
                 let launch = call.into_launch();
                 let goes_on = self.update_with(tasks, |run| {
@@ -123,7 +127,7 @@ impl LiveRun {
         &'a self,
         call: &'a mut Invocation,
         child: Option<&'a ChildCode>,
-    ) -> impl Future<Output = Ending> {
+    ) -> impl Future<Output = Box<Ending>> {
         let (ticket, step) = (call.launch.ticket, call.launch.step.index as usize);
         let code = child.map_or(&self.config.code, |child| &child.code);
         let stopped = move |waker: &Waker, begun: bool| {
@@ -135,8 +139,8 @@ impl LiveRun {
 
     /// A runtime that ends makes steps go wrong, which must not be stored. It drops this task at a yield. If it
     /// does not even count this task, it has ended already, while a store held the thread.
-    fn pause_to_store(&self, has_failed: bool) -> Pause {
-        if has_failed || self.runtime.metrics().num_alive_tasks() == 0 {
+    fn pause_to_store(&self, ending: &Ending) -> Pause {
+        if matches!(ending, Ending::Failed { .. }) || self.runtime.metrics().num_alive_tasks() == 0 {
             Pause::Yield
         } else {
             Pause::ConsumeBudget
@@ -186,18 +190,9 @@ impl LiveRun {
     }
 }
 
-/// Holding the ending here keeps it out of the state of a task whose step waits, as long as that never borrows it.
-async fn make_way(pause: Pause, ending: Ending) -> Ending {
-    match pause {
-        Pause::ConsumeBudget => tokio::task::coop::consume_budget().await,
-        Pause::Yield => tokio::task::yield_now().await,
-    }
-    ending
-}
-
-async fn traced(attempt: impl Future<Output = Ending>, span: Box<Span>) -> Ending {
+async fn traced(attempt: impl Future<Output = Box<Ending>>, span: Box<Span>) -> Box<Ending> {
     let ending = attempt.instrument((*span).clone()).await;
-    if let Ending::Failed { error, .. } = &ending {
+    if let Ending::Failed { error, .. } = &*ending {
         span.record("error", error.message()).record("otel.status_code", "ERROR");
     }
     ending
@@ -214,7 +209,7 @@ impl<R: Borrow<Arc<LiveRun>>> Drop for StopOnDrop<R> {
         if let Some(ticket) = self.ticket {
             self.run.borrow().update(|run| {
                 run.feed(Input::Stop);
-                run.end_attempt(ticket, Ending::Stopped);
+                run.end_attempt(ticket, Box::new(Ending::Stopped));
             });
         }
     }

@@ -14,7 +14,7 @@ use super::watch::Watch;
 use super::{Code, Invocation, Mailbox, StepFuture};
 use crate::limit::Place;
 use crate::metrics::Stopwatch;
-use workflow_engine::event::{Output, Shape, StepError};
+use workflow_engine::event::{Shape, StepError};
 use workflow_engine::ext::{GraphExt, StepErrorExt};
 use workflow_engine::retry::retry_in;
 use workflow_engine::scheduler::Ending;
@@ -36,7 +36,7 @@ impl Attempt<'_> {
     ///
     /// `stopped` says whether to give up, and if not, must wake the waker when that changes. It is told whether
     /// the step has begun, which one that still waits for its limit has not.
-    /// `run_id` seeds the jitter.
+    /// `run_id` seeds the jitter. The ending is boxed, since each move of one stalls the processor.
     #[inline]
     #[expect(
         clippy::manual_async_fn,
@@ -46,13 +46,10 @@ impl Attempt<'_> {
         self,
         mut stopped: impl FnMut(&Waker, bool) -> bool,
         run_id: impl FnOnce() -> &'id str,
-    ) -> impl Future<Output = Ending> {
+    ) -> impl Future<Output = Box<Ending>> {
         async move {
             let Some(info) = self.code.graph().table().steps.get(self.step) else {
-                return Ending::Failed {
-                    error: StepError::permanent("the workflow has no such step"),
-                    retry_in: None,
-                };
+                return failed(StepError::permanent("the workflow has no such step"));
             };
             let place = if info.limit {
                 let waited = Stopwatch::start();
@@ -61,14 +58,14 @@ impl Attempt<'_> {
                         waited.passed_limit(self.code.graph(), info.name);
                         place
                     }
-                    Err(ending) => return ending,
+                    Err(ending) => return Box::new(ending),
                 }
             } else {
                 None
             };
             let began = (info.retry || info.attempts > 1 || info.timeout.is_some()).then(Instant::now);
             let (mailbox, took) = (self.call.mailbox.clone(), Stopwatch::start());
-            let ending = if info.blocking {
+            let mut ending = if info.blocking {
                 let call = self.call.take();
                 Box::pin(run_blocking(self.code.clone(), self.step, call, mailbox, place, stopped)).await
             } else {
@@ -76,34 +73,36 @@ impl Attempt<'_> {
                     Watch::new(self.call.mailbox.as_ref(), began.zip(info.timeout), self.unload_after, place);
                 let mut future = Guarded { future: Some(self.code.call(self.step, self.call)), mailbox };
                 let mut first = true;
-                let result = poll_fn(|cx| {
+                let mut ending = poll_fn(|cx| {
                     // Most steps that are quick never wait, and so never have to look.
                     if !first && stopped(cx.waker(), true) {
-                        return Poll::Ready(Err(Ending::Stopped));
+                        return Poll::Ready(Box::new(Ending::Stopped));
                     }
                     let poll = match &mut watch {
-                        Some(watch) => watch.poll(cx, |cx| future.poll(cx)),
-                        None => future.poll(cx).map(Ok),
+                        Some(watch) => {
+                            watch.poll(cx, |cx| future.poll(cx)).map(|ending| ending.unwrap_or_else(Box::new))
+                        }
+                        None => future.poll(cx),
                     };
                     if poll.is_pending() && std::mem::take(&mut first) && stopped(cx.waker(), true) {
-                        return Poll::Ready(Err(Ending::Stopped));
+                        return Poll::Ready(Box::new(Ending::Stopped));
                     }
                     poll
                 })
                 .await;
                 let fault = future.close();
                 drop(future);
-                result.map_or_else(|cut_short| cut_short, |result| ending(result, fault, self.call))
+                complete(&mut ending, fault, self.call);
+                ending
             };
             if cfg!(feature = "metrics") {
                 took.attempt_ended(self.code.graph(), info.name, &ending);
             }
-            let Ending::Failed { error, .. } = ending else { return ending };
-            let policy = || self.code.retry(self.step);
-            let retry_in = began.and_then(|began| {
-                retry_in(info, policy, run_id(), &self.call.launch, began.elapsed(), &error)
-            });
-            Ending::Failed { error, retry_in }
+            if let (Ending::Failed { error, retry_in: delay }, Some(began)) = (&mut *ending, began) {
+                let policy = || self.code.retry(self.step);
+                *delay = retry_in(info, policy, run_id(), &self.call.launch, began.elapsed(), error);
+            }
+            ending
         }
     }
 }
@@ -126,11 +125,19 @@ async fn wait_for_limit(
     .await
 }
 
+fn failed(error: StepError) -> Box<Ending> {
+    Box::new(Ending::Failed { error, retry_in: None })
+}
+
+/// Adds the state that a step has written, or else the fault that its `Context` has met.
 #[inline]
-fn ending(result: Result<Output, StepError>, fault: Option<StepError>, call: &mut Invocation) -> Ending {
-    match (result, fault) {
-        (_, Some(error)) | (Err(error), _) => Ending::Failed { error, retry_in: None },
-        (Ok(output), None) => Ending::Done { output, state: call.take_written() },
+fn complete(ending: &mut Ending, fault: Option<StepError>, call: &mut Invocation) {
+    match (&mut *ending, fault) {
+        (Ending::Done { state, .. }, None) => *state = call.take_written(),
+        (Ending::Done { .. } | Ending::Failed { .. }, Some(error)) => {
+            *ending = Ending::Failed { error, retry_in: None }
+        }
+        _ => {}
     }
 }
 
@@ -147,10 +154,14 @@ impl Guarded<'_> {
     }
 
     #[inline(always)]
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<Output, StepError>> {
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Box<Ending>> {
         let Some(future) = &mut self.future else { return Poll::Pending };
-        catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx)))
-            .unwrap_or_else(|panic| Poll::Ready(Err(StepError::panicked(&*panic))))
+        let ending = |result| match result {
+            Ok(output) => Box::new(Ending::Done { output, state: None }),
+            Err(error) => failed(error),
+        };
+        catch_unwind(AssertUnwindSafe(|| future.as_mut().poll(cx).map(ending)))
+            .unwrap_or_else(|panic| Poll::Ready(failed(StepError::panicked(&*panic))))
     }
 }
 
@@ -170,7 +181,7 @@ async fn run_blocking(
     mailbox: Option<Arc<Mailbox>>,
     place: Option<Arc<Place>>,
     mut stopped: impl FnMut(&Waker, bool) -> bool,
-) -> Ending {
+) -> Box<Ending> {
     let span = tracing::Span::current();
     let params = code.graph().table().steps.get(step).map_or(&[][..], |info| info.params);
     let emits = params.iter().any(|param| matches!(param, Shape::Emitter(_)));
@@ -185,8 +196,7 @@ async fn run_blocking(
     let mut task = match task {
         Ok(task) => task,
         Err(error) => {
-            let error = StepError::new(format!("the step could not get a thread: {error}"));
-            return Ending::Failed { error, retry_in: None };
+            return failed(StepError::new(format!("the step could not get a thread: {error}")));
         }
     };
     // A runtime that ends drops this future, and the thread must then wait for room no longer.
@@ -204,9 +214,10 @@ async fn run_blocking(
     let fault = closer.close();
     match joined {
         // With its mailbox closed, it may have lost emitted items on the way.
-        Some((Poll::Ready(result), mut call)) if !(given_up && closer.mailbox.is_some()) => {
-            ending(result, fault, &mut call)
+        Some((Poll::Ready(mut ending), mut call)) if !(given_up && closer.mailbox.is_some()) => {
+            complete(&mut ending, fault, &mut call);
+            ending
         }
-        _ => Ending::Stopped,
+        _ => Box::new(Ending::Stopped),
     }
 }

@@ -41,6 +41,7 @@ pub trait RunStore: Send + Sync + 'static {
     ///
     /// Fails with [`StoreErrorKind::Fenced`] unless `lease` is the run's current one, and with any
     /// error if a record's number is not above its log's last, or a log ends short of [`Commit::follows`].
+    /// A commit that [is the last](Commit::is_last) may end the lease, which is released all the same.
     fn commit<'a>(&'a self, lease: &'a Lease, commit: Commit) -> StoreFuture<'a, ()>;
 
     /// Gives a run up. A lease that is no longer current is ignored.

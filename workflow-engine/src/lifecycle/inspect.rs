@@ -3,7 +3,7 @@
 use super::storage::Writing;
 use super::{Input, Lifecycle, Phase, Start};
 use crate::rules::Rules;
-use crate::scheduler::{Detail, Ending, Outcome, Report, Scheduler, Ticket, Time};
+use crate::scheduler::{Detail, Outcome, Scheduler, Ticket, Time};
 use crate::store::RunStatus;
 
 impl<C> Lifecycle<C> {
@@ -39,11 +39,13 @@ impl<C> Lifecycle<C> {
     /// Whether the time of this input can matter. If not, a runtime may pass [`now`](Self::now) and spare its clock.
     #[inline]
     pub fn needs_time(&self, input: &Input<C>) -> bool {
-        let routine = matches!(
-            input,
-            Input::Report(_, Report::Ended(Ending::Done { .. })) | Input::Start(Start::New) | Input::Admitted
-        );
-        !routine || self.has_stream() || self.scheduler().is_none_or(Scheduler::is_timed)
+        !matches!(input, Input::Start(Start::New) | Input::Admitted) || self.is_timed()
+    }
+
+    /// Whether the time matters even of a run's start, and of a call's success.
+    #[inline]
+    pub fn is_timed(&self) -> bool {
+        self.has_stream() || self.scheduler().is_none_or(Scheduler::is_timed)
     }
 
     /// Whether a handle, a store or a log may read its stream. Only such a run can be resumed.

@@ -124,7 +124,6 @@ impl<C> Lifecycle<C> {
     /// # Errors
     /// If a stored run cannot store the value in a [`Input::Report`] or a [`Input::Publish`]. Nothing changes then.
     /// An attempt's end is never refused: one that cannot be stored counts as its failure.
-    #[inline(always)]
     pub fn handle(
         &mut self,
         now: Time,
@@ -133,7 +132,10 @@ impl<C> Lifecycle<C> {
     ) -> Result<(), PayloadError> {
         let mut result = Ok(());
         match input {
-            Input::Report(ticket, Report::Ended(ending)) => self.attempt_ended(now, ticket, ending, out),
+            Input::Report(ticket, Report::Ended(ending)) => {
+                self.end_attempt(now, ticket, Box::new(ending), out);
+                return Ok(());
+            }
             Input::Report(ticket, report) => result = self.report(now, ticket, report, out),
             Input::Publish(source, event) => result = self.publish(now, source, event, out),
             Input::Start(start) => self.start(now, start, out),
@@ -221,14 +223,26 @@ impl<C> Lifecycle<C> {
         }
     }
 
-    #[inline(always)]
-    fn attempt_ended(&mut self, now: Time, ticket: Ticket, ending: Ending, out: &mut impl Actions<C>) {
+    /// Takes the commonest input, a [`Report::Ended`], without moving it through the others' forms.
+    #[inline]
+    pub fn end_attempt(&mut self, now: Time, ticket: Ticket, ending: Box<Ending>, out: &mut impl Actions<C>) {
         self.attempts = invariant!(self.attempts.checked_sub(1));
-        // A closed run is left as it is, and makes this call again when it is resumed.
-        if !self.phase.is_closed()
-            && let Err(NotApplied::Unstorable(error)) =
-                self.apply(now, scheduler::Input::Report(ticket, Report::Ended(ending)), out)
-        {
+        match &mut self.scheduler {
+            // A closed run is left as it is, and makes this call again when it is resumed.
+            _ if self.phase.is_closed() => {}
+            Some(run) if self.storage.is_none() => {
+                run.end_attempt(now, ticket, *ending);
+                self.perform_actions(now, out);
+            }
+            _ => self.store_ending(now, ticket, *ending, out),
+        }
+        self.follow_up(now, out);
+    }
+
+    #[inline(never)]
+    fn store_ending(&mut self, now: Time, ticket: Ticket, ending: Ending, out: &mut impl Actions<C>) {
+        let input = scheduler::Input::Report(ticket, Report::Ended(ending));
+        if let Err(NotApplied::Unstorable(error)) = self.apply(now, input, out) {
             let error =
                 StepError::permanent(format!("what the step returned or wrote cannot be stored: {error}"));
             let failed = Report::Ended(Ending::Failed { error, retry_in: None });
@@ -282,8 +296,7 @@ impl<C> Lifecycle<C> {
         self.scheduler.as_deref().filter(|_| !self.phase.is_closed())
     }
 
-    /// The one way to the scheduler. Its actions are performed at once, or in a stored run once the input is durable.
-    #[inline(always)]
+    /// Gives the scheduler an input. Its actions are performed at once, or in a stored run once that is durable.
     fn apply(
         &mut self,
         now: Time,
@@ -310,11 +323,22 @@ impl<C> Lifecycle<C> {
     #[inline(always)]
     fn perform_actions(&mut self, now: Time, out: &mut impl Actions<C>) {
         let run = invariant!(self.scheduler.as_deref_mut());
-        // One call mostly leads to one other, and that needs no buffer moved.
-        if let [scheduler::Action::Start(_)] = run.actions()[..]
+        // One call mostly leads to one other, with or without its notes, and that needs no action moved.
+        let is_note = |action: &scheduler::Action| matches!(action, scheduler::Action::NoteStep(_));
+        if let [notes @ .., scheduler::Action::Start(_)] = &run.actions()[..]
+            && notes.iter().all(is_note)
             && run.attempts_running() > 0
             && let Some(start @ scheduler::Action::Start(_)) = run.actions().pop()
         {
+            for action in run.actions().iter() {
+                if let scheduler::Action::NoteStep(note) = action {
+                    out.publish_step(self.next_seq, now, note);
+                    self.next_seq += 1;
+                }
+            }
+            if !run.actions().is_empty() {
+                run.actions().clear();
+            }
             self.perform(now, start, out);
         } else {
             self.perform_all_actions(now, out);
@@ -348,8 +372,8 @@ impl<C> Lifecycle<C> {
                 self.show(StreamItem::new(self.next_seq, now, source, kind), out)
             }
             scheduler::Action::NoteStep(note) => {
+                out.publish_step(self.next_seq, now, &note);
                 self.next_seq += 1;
-                out.push(Action::PublishStep(now, note));
             }
             scheduler::Action::Finish(outcome) => self.override_outcome(outcome, out),
         }

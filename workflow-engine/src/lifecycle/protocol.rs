@@ -103,8 +103,6 @@ pub enum Action<C> {
     StopAll,
     /// Show an item to the stream's readers.
     Publish(StreamItem),
-    /// The same, for the commonest kinds. The item has the next number.
-    PublishStep(Time, StepNote),
     /// The run is no longer [congested](super::Lifecycle::is_congested). Wake the attempts that were held for that.
     ResumePublishers,
     /// Tell a caller how its command went.
@@ -138,6 +136,11 @@ pub enum Write {
 pub trait Actions<C> {
     /// Takes the next action.
     fn push(&mut self, action: Action<C>);
+
+    /// Takes the [`Action::Publish`] of a note, whose item need not be built before somebody reads it.
+    fn publish_step(&mut self, seq: u64, at: Time, note: &StepNote) {
+        self.push(Action::Publish(note.to_item(seq, at)));
+    }
 }
 
 impl<C> Actions<C> for Vec<Action<C>> {

@@ -29,9 +29,9 @@ impl StreamTail {
 
     /// The same, for a note.
     #[inline(always)]
-    pub fn push_step(&mut self, at: Time, note: StepNote, most: usize) {
+    pub fn push_step(&mut self, at: Time, note: &StepNote, most: usize) {
         self.make_room(most);
-        self.0.push_back(Entry::Step(at, note));
+        self.0.push_back(Entry::Step(at, note.clone()));
     }
 
     #[inline(always)]

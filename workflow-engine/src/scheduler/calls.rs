@@ -244,11 +244,18 @@ impl Scheduler {
         }
     }
 
-    #[inline(always)]
     pub(super) fn report(&mut self, ticket: Ticket, report: Report) {
         match report {
-            Report::Ended(Ending::Done { output, state }) => self.attempt_succeeded(ticket, output, state),
+            Report::Ended(ending) => self.ended(ticket, ending),
             other => self.attempt_reported(ticket, other),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn ended(&mut self, ticket: Ticket, ending: Ending) {
+        match ending {
+            Ending::Done { output, state } => self.attempt_succeeded(ticket, output, state),
+            other => self.attempt_reported(ticket, Report::Ended(other)),
         }
     }
 

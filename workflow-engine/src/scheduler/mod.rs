@@ -224,7 +224,6 @@ impl Scheduler {
     /// # Errors
     /// A rejected input changes nothing, and belongs in no journal. The exception is [`Rejection::Refused`],
     /// after which the scheduler is only good for dropping.
-    #[inline(always)]
     pub fn handle(&mut self, now: Time, input: Input) -> Result<(), Rejection> {
         match input {
             Input::Report(ticket, report) => {
@@ -235,6 +234,14 @@ impl Scheduler {
         }
         self.settle();
         Ok(())
+    }
+
+    /// [`handle`](Self::handle) for a [`Report::Ended`].
+    #[inline(always)]
+    pub(crate) fn end_attempt(&mut self, now: Time, ticket: Ticket, ending: Ending) {
+        self.now = self.now.max(now);
+        self.ended(ticket, ending);
+        self.settle();
     }
 
     fn handle_from_outside(&mut self, now: Time, input: Input) -> Result<(), Rejection> {

@@ -127,7 +127,7 @@ impl Call {
         let mut stop = Box::pin(self.stop.cancelled());
         let stopped = |waker: &Waker, _| stop.as_mut().poll(&mut Context::from_waker(waker)).is_ready();
         let attempt = Attempt { code: &code, step: index, call, unload_after };
-        let ending = attempt.run(stopped, || &self.address.run).instrument(span.clone()).await;
+        let ending = *attempt.run(stopped, || &self.address.run).instrument(span.clone()).await;
         lock(&self.outbox.slot).take();
         if let Ending::Failed { error, .. } = &ending {
             span.record("error", error.message()).record("otel.status_code", "ERROR");

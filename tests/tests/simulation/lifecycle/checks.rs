@@ -36,7 +36,6 @@ impl World<'_> {
             }
             Action::StopAll => process.attempts.values_mut().for_each(|attempt| attempt.told_to_stop = true),
             Action::Publish(item) => self.show(&item),
-            Action::PublishStep(at, note) => self.show(&note.to_item(self.process.next_seq, at)),
             Action::ResumePublishers => {
                 assert!(!process.lifecycle.is_congested(), "publishers go on too soon")
             }

@@ -109,8 +109,6 @@ pub enum Report {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[allow(missing_docs)]
-// With its tag in the `Duration`, it is copied in odd pieces, and the processor stalls on each.
-#[repr(u64)]
 pub enum Ending {
     /// The step returned, with its copy of the state if it took `&mut S`.
     Done {
