@@ -225,6 +225,7 @@ impl<C> Lifecycle<C> {
 
     /// Takes the commonest input, a [`Report::Ended`], without moving it through the others' forms.
     #[inline]
+    #[expect(clippy::boxed_local, reason = "it is read from the box that the attempt gave")]
     pub fn end_attempt(&mut self, now: Time, ticket: Ticket, ending: Box<Ending>, out: &mut impl Actions<C>) {
         self.attempts = invariant!(self.attempts.checked_sub(1));
         match &mut self.scheduler {

@@ -163,7 +163,7 @@ impl Scheduler {
             question.open.set_deadline(None);
             match self.set_aside.used().and_then(|all| all.get_mut(flow)) {
                 Some(work) => work.questions.insert(id, question),
-                None => drop(self.questions.insert(id, question)),
+                None => self.questions.insert(id, question),
             }
         }
     }
