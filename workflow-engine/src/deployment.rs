@@ -148,12 +148,12 @@ impl Deployment {
         let (id, before) = (snapshot.id.clone(), snapshot.to_json().ok());
         let declared = descendants(self.graph);
         let code = |name: &str| declared.get(name).copied().or_else(|| (self.find_workflows)(name).pop());
+        let mut names: Vec<Name> =
+            snapshot.run.flow_names().into_iter().filter_map(|(_, name)| name).collect();
+        names.sort();
+        names.dedup();
         let children = snapshot.children.insert(BTreeMap::new());
-        for name in snapshot.run.flow_names().into_iter().filter_map(|(_, name)| name) {
-            if !children.contains_key(&name) {
-                children.extend(code(&name).map(|code| (name, code)));
-            }
-        }
+        children.extend(names.into_iter().filter_map(|name| code(&name).map(|code| (name, code))));
         for migration in &self.migrations {
             migration(snapshot)
                 .map_err(|error| RunError::refused(&id, format!("its migration failed: {error}")))?;

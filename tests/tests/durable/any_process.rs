@@ -12,10 +12,6 @@ use crate::support::*;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-fn chat(store: &Rig) -> Runner<Chat> {
-    Runner::new(Chat).store(store.clone())
-}
-
 fn supervised<W: Workflow>(runner: Runner<W>) -> Runner<W> {
     let supervisor = runner.clone();
     tokio::spawn(async move { supervisor.supervise(std::future::pending()).await });

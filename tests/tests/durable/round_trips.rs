@@ -12,10 +12,6 @@ use crate::support::*;
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
-fn chat(store: &Rig) -> Runner<Chat> {
-    Runner::new(Chat).store(store.clone())
-}
-
 async fn waiting_chat() -> (Rig, Run<Chat>) {
     let store = Rig::for_many_processes();
     let owner = chat(&store).start_with(9, named("run")).await.unwrap();

@@ -80,9 +80,7 @@ impl Rig {
 
     async fn delay(&self) {
         let latency = self.state().latency;
-        if !latency.is_zero() {
-            tokio::time::sleep(latency).await;
-        }
+        take(latency).await;
     }
 
     async fn write(
@@ -123,6 +121,13 @@ impl Rig {
             self.state().owners.insert(lease.id.clone(), (lease.clone(), false));
         }
         Ok(lease)
+    }
+}
+
+/// Even a sleep of no time would let other tasks run.
+async fn take(latency: Duration) {
+    if !latency.is_zero() {
+        tokio::time::sleep(latency).await;
     }
 }
 
@@ -200,9 +205,7 @@ impl SharedStore for Rig {
         self.state().ownership_reads += 1;
         let latency = self.state().ownership_latency;
         Box::pin(async move {
-            if !latency.is_zero() {
-                tokio::time::sleep(latency).await;
-            }
+            take(latency).await;
             self.inner.ownership(id).await
         })
     }
@@ -361,6 +364,10 @@ impl Chat {
         let how = if matches!(end, OneOf::A(_)) { "answered" } else { "expired" };
         StopEvent(format!("{how} after {}", heard.0.len()))
     }
+}
+
+pub fn chat(store: &Rig) -> Runner<Chat> {
+    Runner::new(Chat).store(store.clone())
 }
 
 /// Sends a message, and waits until the run has noted it.

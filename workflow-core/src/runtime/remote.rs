@@ -174,10 +174,10 @@ impl Remote {
         run.until(|State { lifecycle, resources, .. }| {
             let is_open =
                 !lifecycle.phase().is_closed() && lifecycle.scheduler().is_some_and(|run| !run.is_finished());
-            let unread = resources.stream_tail.read(from, lifecycle.next_seq(), BATCH).filter(|_| is_open);
+            let read = || resources.stream_tail.read(from, lifecycle.next_seq(), BATCH);
+            let Some(unread) = is_open.then(read).flatten() else { return Some(None) };
             // The store tells of a commit before the run has heard that it is done.
-            (unread.as_ref().is_none_or(|unread| !unread.is_empty()) || !lifecycle.has_unwritten())
-                .then_some(unread)
+            (!unread.is_empty() || !lifecycle.has_unwritten()).then_some(Some(unread))
         })
         .await
     }

@@ -1,6 +1,6 @@
 //! A field that takes one word for as long as it is unused.
 
-use std::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::ops::{Deref, DerefMut};
 use std::slice;
 
@@ -28,7 +28,7 @@ macro_rules! empty {
     )*};
 }
 
-empty!(Vec<T>, VecDeque<T>, BinaryHeap<T: Ord>, BTreeSet<T>, BTreeMap<K, V>);
+empty!(Vec<T>, BinaryHeap<T: Ord>, BTreeSet<T>, BTreeMap<K, V>);
 
 impl<T> Seldom<T> {
     /// The collection, unless it is unused. Taking something out through this allocates nothing.

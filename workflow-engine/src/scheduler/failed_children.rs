@@ -68,12 +68,7 @@ impl Scheduler {
 
     /// Lets a child that has timed out have its full time again.
     pub(super) fn reset_time_of_failed_child(&mut self, child: Id) {
-        if let Some(flow) = self
-            .set_aside
-            .used()
-            .and_then(|all| all.get_mut(child))
-            .and_then(|work| work.flows.get_mut(child))
-        {
+        if let Some(flow) = self.set_aside.get_mut(child).and_then(|work| work.flows.get_mut(child)) {
             flow.used = Duration::ZERO;
         }
     }
@@ -84,11 +79,7 @@ impl Scheduler {
         let flows: Vec<Id> =
             std::iter::successors(self.calls.get(id).map(|call| call.flow), parent).collect();
         for flow in flows {
-            let call = self
-                .set_aside
-                .used()
-                .and_then(|all| all.get_mut(flow))
-                .and_then(|work| work.calls.get_mut(id));
+            let call = self.set_aside.get_mut(flow).and_then(|work| work.calls.get_mut(id));
             if let (Some(call), Request::Once(value)) = (call, &request) {
                 let waiting = call.waiting.get_or_insert_default();
                 waiting.note_request(&key, &request, trace);
@@ -102,15 +93,13 @@ impl Scheduler {
 
     /// Drops the work of a failed child, if there is any, and that of the children which had failed in it.
     pub(super) fn discard_failed_child(&mut self, child: Id) {
-        let Some(work) = self.set_aside.used().and_then(|all| all.remove(child)) else { return };
+        let Some(work) = self.set_aside.remove(child) else { return };
         let mut unseen = vec![work];
         while let Some(work) = unseen.pop() {
             for (_, call) in work.calls.sorted() {
                 let failed = call.waiting.iter().flat_map(|waiting| waiting.notes.values());
                 let children = failed.filter_map(|note| note.failed_child).chain(call.children());
-                unseen.extend(
-                    children.filter_map(|child| self.set_aside.used().and_then(|all| all.remove(child))),
-                );
+                unseen.extend(children.filter_map(|child| self.set_aside.remove(child)));
             }
         }
     }
@@ -129,7 +118,7 @@ impl Scheduler {
             for (key, child) in failed {
                 let digest =
                     self.calls.get(id).and_then(|call| call.waiting.as_ref()?.records.get(&key)?.digest());
-                let work = self.set_aside.used().and_then(|all| all.remove(child));
+                let work = self.set_aside.remove(child);
                 self.remove_record(id, &key);
                 // Work that does not hang together can only be damaged, and the child then starts anew.
                 if let Some(linked) = work.and_then(|work| self.link_apart(id, &key, child, *work)) {

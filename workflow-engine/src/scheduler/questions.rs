@@ -161,7 +161,7 @@ impl Scheduler {
         if let Some(mut question) = kept {
             // A retry puts it again.
             question.open.set_deadline(None);
-            match self.set_aside.used().and_then(|all| all.get_mut(flow)) {
+            match self.set_aside.get_mut(flow) {
                 Some(work) => work.questions.insert(id, question),
                 None => self.questions.insert(id, question),
             }
